@@ -1,0 +1,1 @@
+//! The custom resources of slicekeeper: types, validation rules, conditions and causes.

@@ -1,0 +1,1 @@
+//! A small REST client for Google Cloud: credentials, retries, rate limits and paging.

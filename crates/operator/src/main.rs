@@ -1,0 +1,3 @@
+//! The `slicekeeper` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Every decision of slicekeeper as a pure function: no I/O and no clock.

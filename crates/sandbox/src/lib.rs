@@ -1,0 +1,1 @@
+//! A real Kubernetes control plane and a Google Cloud emulator on loopback, for trying and testing slicekeeper.

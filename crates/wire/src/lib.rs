@@ -1,0 +1,1 @@
+//! The requests and resources of the Google Cloud APIs that slicekeeper uses, as plain data.

@@ -1,0 +1,1 @@
+//! End-to-end tests: the built binary, a real API server and the emulator.
