@@ -1,5 +1,17 @@
 //! The custom resources of slicekeeper: types, validation rules, conditions and causes.
+//!
+//! The doc comments on fields are the users' reference: they become `kubectl explain`.
 
-mod cause;
+mod crd;
+mod kinds;
+mod managed;
+pub mod names;
+mod schema;
+mod spec;
+mod status;
 
-pub use cause::Cause;
+pub use crd::crds;
+pub use kinds::*;
+pub use managed::{Kind, Managed};
+pub use spec::*;
+pub use status::*;

@@ -1,0 +1,7 @@
+//! The `FaultyHostReport` kind.
+
+mod spec;
+mod status;
+
+pub use spec::*;
+pub use status::*;

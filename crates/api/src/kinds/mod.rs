@@ -1,0 +1,18 @@
+//! The seven kinds: a folder each, with spec and status apart.
+#![allow(clippy::duplicated_attributes, reason = "printer columns of the same type repeat `type_`")]
+
+mod fault_report;
+mod maintenance;
+mod node;
+mod policy;
+mod pool;
+mod reservation;
+mod slice;
+
+pub use fault_report::*;
+pub use maintenance::*;
+pub use node::*;
+pub use policy::*;
+pub use pool::*;
+pub use reservation::*;
+pub use slice::*;

@@ -1,0 +1,7 @@
+//! The `TpuNode` kind.
+
+mod spec;
+mod status;
+
+pub use spec::*;
+pub use status::*;

@@ -1,0 +1,162 @@
+//! What a user asks of a `ReservedNodePool`.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::ReservedNodePoolStatus;
+use crate::schema::{cel, text};
+use crate::spec::one_replica;
+use crate::{Capacity, CloudSpec, ConsumerSpec, NetworkInterface, ShieldedVm, TopologyMode, WhenBusy};
+
+/// Autoscaled GKE node pools of TPUs or GPUs, bound to a reservation or bought another way.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[kube(group = "slicekeeper.dev", version = "v1alpha1", kind = "ReservedNodePool", namespaced, derive = "PartialEq")]
+#[kube(status = "ReservedNodePoolStatus", category = "slicekeeper", shortname = "rnp", shortname = "pool")]
+#[kube(scale(spec_replicas_path = ".spec.replicas", status_replicas_path = ".status.replicas"))]
+#[kube(printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"))]
+#[kube(printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.nodes"))]
+#[schemars(transform = rules)]
+pub struct ReservedNodePoolSpec {
+    #[serde(flatten)]
+    pub cloud: CloudSpec,
+    #[serde(flatten)]
+    pub consumer: ConsumerSpec,
+    /// The GKE cluster. Default: the operator's cluster when the object was first seen. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterRef>,
+    /// The zone of the nodes. Default: the referenced reservation's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = text::zone)]
+    pub zone: Option<String>,
+    /// The number of identical pools, as a multi-slice job needs. The highest index is removed first.
+    #[serde(default = "one_replica")]
+    #[schemars(range(min = 0, max = 1_000))]
+    pub replicas: u32,
+    /// The fewest nodes in each pool. Default: 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 15_000))]
+    pub min_nodes: Option<u32>,
+    /// The most nodes in each pool. Default: `minNodes` + 10 for GPUs, and `minNodes` + 1 for single-host TPUs. A
+    /// multi-host pool is exactly one slice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 15_000))]
+    pub max_nodes: Option<u32>,
+    /// What removing a pool does while workload pods run on it: `Wait` (default) or `Evict`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when_busy: Option<WhenBusy>,
+    /// Get all the nodes of a job at once, through ProvisioningRequests. Default: false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub queued_provisioning: bool,
+    /// `AutoConnect` (default) links the chips into a slice. `ProvisionOnly` leaves that to GKE's dynamic slicing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topology_mode: Option<TopologyMode>,
+    /// The labels, taints, disks and identity of the nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<PoolNode>,
+}
+
+fn rules(spec: &mut Schema) {
+    CloudSpec::rules(spec, |name| {
+        text::name(name);
+        text::up_to(40)(name);
+    });
+    cel::immutable(spec, &["cluster"]);
+    cel::within(spec, "/properties/capacity", Capacity::without_tpu_api);
+    let rule = "!has(self.minNodes) || !has(self.maxNodes) || self.minNodes <= self.maxNodes";
+    cel::require_of(spec, "maxNodes", rule, "set maxNodes to minNodes or more");
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterRef {
+    /// The name of the cluster.
+    #[schemars(transform = text::name)]
+    pub name: String,
+    /// Its region or zone.
+    #[schemars(transform = text::location)]
+    pub location: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolNode {
+    /// Kubernetes labels on the nodes. Changed in place.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 64), transform = text::labels)]
+    pub labels: BTreeMap<String, String>,
+    /// Kubernetes taints on the nodes, beside the one that GKE adds for the accelerator. Changed in place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub taints: Vec<Taint>,
+    /// The email address of the service account that the nodes run as. Default: the project's Compute Engine account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = text::service_account)]
+    pub service_account: Option<String>,
+    /// The OAuth scopes of the service account, as URLs or gcloud's aliases. Default: gcloud's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), transform = text::link)]
+    pub scopes: Vec<String>,
+    /// The size of the boot disk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 10, max = 65_536))]
+    pub disk_size_gb: Option<u32>,
+    /// The type of the boot disk. Default: one that the machine type can boot from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = text::name)]
+    pub disk_type: Option<String>,
+    /// The GPU driver that GKE installs: `Default` (default), `Latest`, or `Disabled` to install your own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_driver_version: Option<GpuDriverVersion>,
+    /// The number of local SSDs, used as ephemeral storage. Default: those that come with the machine type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 64))]
+    pub local_ssd_count: Option<u32>,
+    /// Network tags, which firewall rules select on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), transform = text::name)]
+    pub tags: Vec<String>,
+    /// Google Cloud labels on the VMs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 64), transform = text::cloud_labels)]
+    pub resource_labels: BTreeMap<String, String>,
+    /// Further network interfaces.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 15))]
+    pub additional_networks: Vec<NetworkInterface>,
+    /// Shielded VM options. GKE nodes always have a vTPM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shielded_vm: Option<ShieldedVm>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
+pub enum GpuDriverVersion {
+    #[default]
+    Default,
+    Latest,
+    Disabled,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Taint {
+    /// The key that a pod's toleration names.
+    #[schemars(transform = text::label_key)]
+    pub key: String,
+    /// The value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = text::label_value)]
+    pub value: Option<String>,
+    /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
+    pub effect: TaintEffect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
+pub enum TaintEffect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}

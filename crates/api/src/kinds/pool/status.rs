@@ -1,0 +1,76 @@
+//! What a `ReservedNodePool` reports.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Taint;
+use crate::{MaintenanceWindow, ShapeStatus, Summary};
+
+/// The pools as GKE has them, and why any of them cannot grow.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(remote = "Self", default, rename_all = "camelCase")]
+pub struct ReservedNodePoolStatus {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The project that holds the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// The name in Google Cloud.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource_name: Option<String>,
+    /// The cluster, as `LOCATION/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// The zone of the nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    /// The hardware of one slice, or of one GPU node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shape: Option<ShapeStatus>,
+    /// The pools that exist.
+    pub replicas: u32,
+    /// The pools that are usable.
+    pub ready_replicas: u32,
+    /// The nodes in all pools.
+    pub nodes: u32,
+    /// The most nodes that each pool grows to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_nodes: Option<u32>,
+    /// The reservation in use, as `projects/OWNER/reservations/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<String>,
+    /// The place in the reservation's queue; 1 is next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_position: Option<u32>,
+    /// The node selector that puts a pod on any of these pools, ready to paste.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_selector: BTreeMap<String, String>,
+    /// The taints that such a pod must tolerate.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    /// Each pool, by index.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<PoolStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PoolStatus {
+    /// The name of the GKE node pool.
+    pub name: String,
+    /// GKE's state, such as RUNNING or ERROR.
+    pub state: String,
+    /// The number of nodes.
+    pub nodes: u32,
+    /// The reservation block that it is placed on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block: Option<String>,
+    /// The sub-block that it is placed on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sub_block: Option<String>,
+    /// Maintenance that will hit this pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upcoming_maintenance: Option<MaintenanceWindow>,
+}

@@ -1,0 +1,136 @@
+//! What a `CapacityReservation` reports.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::{BlockStatus, CalendarAdvice, RequestStatus};
+use crate::{MaintenanceWindow, ShapeStatus, Summary};
+
+/// The reservation as Google Cloud has it, who holds it, and who waits for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(remote = "Self", default, rename_all = "camelCase")]
+pub struct CapacityReservationStatus {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The project that owns the reservation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// The name of the reservation in Google Cloud. For a future reservation, that of the one which Google creates.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation_name: Option<String>,
+    /// The TPU generation or the GPU machine type that is reserved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accelerator: Option<String>,
+    /// All reserved chips, or GPUs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chips: Option<u32>,
+    /// The hardware of one slice or VM, where the reservation fixes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shape: Option<ShapeStatus>,
+    /// Google's state of the reservation, such as READY.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
+    /// When the capacity becomes usable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<Timestamp>,
+    /// When Google takes it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_time: Option<Timestamp>,
+    /// What the request commits to: chips (or GPUs) times hours. `approvedChipHours` must be at least this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chip_hours: Option<u64>,
+    /// The other projects that may use the reservation.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shared_with: Vec<String>,
+    /// How much is used and free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    /// Who uses it. The amounts add up to `usage.used`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holders: Vec<Holder>,
+    /// Who waits for it, first in line first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub queue: Vec<Waiter>,
+    /// The state and terms of the future reservation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<RequestStatus>,
+    /// What Google's calendar said before the request was sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<CalendarAdvice>,
+    /// Who repairs and maintains the hosts: ALL_CAPACITY means that you do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operational_mode: Option<String>,
+    /// The chips of the largest slice that still fits on healthy, free hosts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub largest_free_slice: Option<u32>,
+    /// The next maintenance of the reservation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upcoming_maintenance: Option<MaintenanceWindow>,
+    /// The blocks of an All Capacity reservation.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub blocks: Vec<BlockStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Usage {
+    /// What the figures count: Chips or VMs.
+    pub unit: UsageUnit,
+    /// All that is reserved.
+    pub total: u32,
+    /// What is in use, by Google's count.
+    pub used: u32,
+    /// What is kept for requests in flight and for slices under repair.
+    pub promised: u32,
+    /// What is neither used nor promised.
+    pub free: u32,
+    /// Since when some of the reservation has been paid for and not used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
+pub enum UsageUnit {
+    #[default]
+    Chips,
+    #[serde(rename = "VMs")]
+    #[strum(serialize = "VMs")]
+    Vms,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Holder {
+    /// What holds it: a slicekeeper kind, something made elsewhere such as a VM, or use that cannot be attributed.
+    pub kind: String,
+    /// The namespace, for a slicekeeper object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The name. Absent on an entry that sums several holders.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// How much it uses, in `usage.unit`.
+    pub amount: u32,
+    /// How much more is kept for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promised: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Waiter {
+    /// The kind of the waiting object.
+    pub kind: String,
+    /// Its namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// Its name. Absent where a policy hides other namespaces' objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// How much it needs, in `usage.unit`.
+    pub amount: u32,
+    /// Its priority.
+    pub priority: i32,
+}

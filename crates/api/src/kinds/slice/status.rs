@@ -1,0 +1,71 @@
+//! What a `TpuSlice` reports.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{HostStatus, MaintenanceWindow, RepairStatus, ShapeStatus, Summary};
+
+/// The slices as Google Cloud has them, and why any of them waits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(remote = "Self", default, rename_all = "camelCase")]
+pub struct TpuSliceStatus {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The project that holds the slices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// The name in Google Cloud.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource_name: Option<String>,
+    /// The hardware of one slice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shape: Option<ShapeStatus>,
+    /// The slices that exist or have been asked for.
+    pub replicas: u32,
+    /// The slices that are usable.
+    pub ready_replicas: u32,
+    /// The reservation in use, as `projects/OWNER/reservations/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<String>,
+    /// The place in the reservation's queue; 1 is next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_position: Option<u32>,
+    /// Each slice, by index.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slices: Vec<SliceStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SliceStatus {
+    /// The zone; absent until Google has picked one in the region.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    /// The name of the managed instance group.
+    pub instance_group: String,
+    /// The state of the slice, such as ACTIVE or FAILED.
+    pub state: String,
+    /// The way that this slice is bought, such as Reservation or Spot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<String>,
+    /// The index of the `fallback` entry in use. Absent on the spec's own zone and capacity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<u32>,
+    /// The reservation block that it is placed on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block: Option<String>,
+    /// The sub-block that it is placed on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sub_block: Option<String>,
+    /// The number of VMs that are running.
+    pub running_hosts: u32,
+    /// The VMs. The list is cut short on large slices.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<HostStatus>,
+    /// The rebuilds so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<RepairStatus>,
+    /// Maintenance that will hit this slice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upcoming_maintenance: Option<MaintenanceWindow>,
+}

@@ -1,0 +1,18 @@
+//! The names that slicekeeper puts on Kubernetes objects, or looks for there.
+
+/// The API group of every kind.
+pub const GROUP: &str = "slicekeeper.dev";
+/// The `apiVersion` of every kind.
+pub const API_VERSION: &str = "slicekeeper.dev/v1alpha1";
+/// The category that `kubectl get` takes for all namespaced kinds.
+pub const CATEGORY: &str = "slicekeeper";
+/// Keeps an object until what it made in Google Cloud is seen to be gone.
+pub const FINALIZER: &str = "slicekeeper.dev/finalizer";
+/// Any new value asks for a fresh look now, and is echoed in `status.lastHandledReconcileAt`.
+pub const RECONCILE_AT_ANNOTATION: &str = "slicekeeper.dev/reconcile-at";
+/// `"true"` makes the admission policy refuse to delete the object.
+pub const PROTECT_ANNOTATION: &str = "slicekeeper.dev/protect";
+/// What the operator must remember and the cloud cannot hold.
+pub const RECORD_ANNOTATION: &str = "slicekeeper.dev/record";
+/// On the nodes of every replica of a pool; its value is the pool's resource name.
+pub const POOL_LABEL: &str = "slicekeeper.dev/pool";

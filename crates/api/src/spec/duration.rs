@@ -1,0 +1,78 @@
+//! A length of time as people write it: `90s`, `1h30m`, `7d`.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::schema::text;
+
+const FIX: &str = "write whole days, hours, minutes and seconds, largest first, such as 90s, 30m, 1h30m or 7d";
+const UNITS: [(i64, char); 4] = [(86_400, 'd'), (3_600, 'h'), (60, 'm'), (1, 's')];
+
+/// A length of time, never negative. A day is 24 hours.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Duration(pub SignedDuration);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not a duration: {FIX}")]
+pub struct InvalidDuration;
+
+impl FromStr for Duration {
+    type Err = InvalidDuration;
+
+    fn from_str(text: &str) -> Result<Self, InvalidDuration> {
+        let length = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        length.ok().filter(|length| !length.is_negative()).map(Self).ok_or(InvalidDuration)
+    }
+}
+
+impl fmt::Display for Duration {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut left = self.0.as_secs();
+        if left <= 0 {
+            return formatter.write_str("0s");
+        }
+        for (seconds, unit) in UNITS {
+            if left >= seconds {
+                write!(formatter, "{}{unit}", left / seconds)?;
+                left %= seconds;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl TryFrom<String> for Duration {
+    type Error = InvalidDuration;
+
+    fn try_from(text: String) -> Result<Self, InvalidDuration> {
+        text.parse()
+    }
+}
+
+impl From<Duration> for String {
+    fn from(duration: Duration) -> Self {
+        duration.to_string()
+    }
+}
+
+impl JsonSchema for Duration {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let mut schema = json_schema!({"type": "string", "minLength": 1});
+        text::form(&mut schema, 32, "([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?", FIX);
+        schema
+    }
+}

@@ -1,0 +1,15 @@
+//! The parts of a spec that several kinds share.
+
+mod capacity;
+mod cloud;
+mod consumer;
+mod duration;
+mod machine;
+mod sensitive;
+
+pub use capacity::*;
+pub use cloud::*;
+pub use consumer::*;
+pub use duration::*;
+pub use machine::*;
+pub use sensitive::*;

@@ -1,0 +1,96 @@
+//! Conditions, in the form that kstatus, Argo CD and `kubectl wait` read.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use strum::{EnumIter, EnumString, IntoStaticStr};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// What the condition is about, such as Ready.
+    #[serde(rename = "type")]
+    pub type_: ConditionType,
+    /// True, False or Unknown.
+    pub status: ConditionStatus,
+    /// Why, in one word.
+    pub reason: String,
+    /// Why, for people.
+    #[serde(default)]
+    pub message: String,
+    /// The `metadata.generation` that the condition describes.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// When `status` last changed.
+    pub last_transition_time: Timestamp,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    EnumString,
+    EnumIter,
+    IntoStaticStr,
+    Display,
+)]
+pub enum ConditionType {
+    /// The object is usable; a one-shot action has been carried out.
+    Ready,
+    /// Work or waiting goes on.
+    Reconciling,
+    /// Only an edit of the object or of a policy can help.
+    Stalled,
+    /// False while an edit waits, or cannot be applied.
+    UpToDate,
+    /// The reservation was read and fits; Unknown where it cannot be read.
+    ReservationVerified,
+    /// The autoscaler fails to grow the pool.
+    FailedScaleUp,
+    /// The reservation has started and has not ended.
+    Active,
+    /// The reservation ends soon.
+    ExpiringSoon,
+    /// Maintenance will hit this hardware.
+    MaintenanceScheduled,
+    /// A fallback entry is in use.
+    OnFallback,
+    /// The slice runs on a fallback while its reservation has room for it.
+    ReservedCapacityIdle,
+    /// The reservation is large enough for the pool at its maximum.
+    CoversMaximum,
+    /// A flex-start run or a one-shot action has ended.
+    Finished,
+    /// `spec.suspend` is in force.
+    Suspended,
+    /// The live resource lacks something that the spec asks for, such as its reservation affinity.
+    Drifted,
+    /// A queued resource that has ended still counts against quota.
+    HoldsQuota,
+    /// False where the resource runs, but the policies as they are now would not allow it.
+    WithinPolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
+pub enum ConditionStatus {
+    True,
+    False,
+    #[default]
+    Unknown,
+}
+
+impl From<bool> for ConditionStatus {
+    fn from(holds: bool) -> Self {
+        if holds { Self::True } else { Self::False }
+    }
+}

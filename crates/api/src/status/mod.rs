@@ -1,0 +1,12 @@
+//! The parts of a status that several kinds share.
+
+mod cause;
+mod condition;
+mod hardware;
+pub(crate) mod lenient;
+mod summary;
+
+pub use cause::*;
+pub use condition::*;
+pub use hardware::*;
+pub use summary::*;
