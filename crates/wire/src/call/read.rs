@@ -1,0 +1,60 @@
+//! The requests that change nothing.
+
+use super::HttpMethod::{Get, Post};
+use super::{Api, Request};
+use crate::address::Selector;
+use crate::compute::Instance;
+use crate::{Collection, Operation, ResourceId, ResourceKind as Kind};
+
+/// The largest page that Compute gives.
+const PAGE_SIZE: u32 = 500;
+
+impl Request {
+    /// Asks for one page of a collection.
+    pub fn list(collection: &Collection, page_token: Option<&str>) -> Self {
+        let (api, kind) = (collection.api(), collection.kind());
+        let (action, method) = match kind {
+            Kind::ManagedInstance => ("listManagedInstances", Post),
+            Kind::GroupError => ("listErrors", Get),
+            Kind::CalendarAdvice => ("calendarMode", Post),
+            Kind::ProjectInfo => ("get", Get),
+            _ if api == Api::Compute && collection.is_everywhere() => ("aggregatedList", Get),
+            _ => ("list", Get),
+        };
+        let request = Self::new(api, collection, action, method, collection.path());
+        let mut request = match (api, collection.selector()) {
+            (_, Selector::Advice(query)) => return request.with_body(query.body()),
+            (Api::Gke, _) => return request,
+            _ if kind == Kind::ProjectInfo => return request,
+            // A pattern, because Google writes links with several origins and with project numbers.
+            (Api::Compute, Selector::OperationsOn(target)) => request
+                .with_query("filter", format!("targetLink eq \".*/{}/{}\"", target.kind().segment(), target.segment()))
+                .with_query("maxResults", PAGE_SIZE),
+            (Api::Compute, _) => request.with_query("maxResults", PAGE_SIZE),
+            _ => request.with_query("pageSize", PAGE_SIZE),
+        };
+        if kind == Kind::Instance && !collection.is_everywhere() {
+            request = request.with_query("fields", format!("nextPageToken,warning,items({})", Instance::FIELDS));
+        }
+        page_token.into_iter().fold(request, |request, token| request.with_query("pageToken", token))
+    }
+
+    pub fn get(id: &ResourceId) -> Self {
+        Self::get_from(id.collection().api(), id)
+    }
+
+    /// Reads through a given version. Only v2alpha1 shows a node's named reservation, and flex-start.
+    pub fn get_from(api: Api, id: &ResourceId) -> Self {
+        Self::new(api, id.collection(), "get", Get, id)
+    }
+
+    /// Asks how an operation stands. Compute holds the answer back until it is done, for up to two minutes.
+    pub fn poll(operation: &Operation) -> Self {
+        let Operation { api, id, .. } = operation;
+        if *api == Api::Compute {
+            return Self::new(*api, id.collection(), "wait", Post, format_args!("{id}/wait"));
+        }
+        let path = format!("projects/{}/locations/{}/operations/{}", id.project(), id.scope(), id.segment());
+        Self::new(*api, id.collection(), "get", Get, path)
+    }
+}

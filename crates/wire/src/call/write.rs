@@ -1,0 +1,265 @@
+//! Every change that slicekeeper can make in Google Cloud.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::HttpMethod::{self, Delete, Patch, Post, Put};
+use super::{Api, Request};
+use crate::compute::{
+    FaultReason, FutureReservation, InstanceGroupManager, InstanceTemplate, MaintenanceScope, PlanningStatus,
+    Reservation, ResourcePolicy, ShareSettings,
+};
+use crate::gke::{Autoscaling, NodePool, NodePoolUpdate};
+use crate::tpu::{LegacyNode, NodeUpdate, QueuedResource, TpuNode};
+use crate::{Int64, Project, ResourceId, ResourceKind};
+
+/// What a write does to its target.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
+pub enum Verb {
+    Create,
+    Delete,
+    Resize,
+    CreateInstances,
+    SetTemplate,
+    Share,
+    Unshare,
+    Submit,
+    Cancel,
+    PerformMaintenance,
+    ReportFaulty,
+    Update,
+    SetAutoscaling,
+}
+
+/// One change to one resource. Constructors take the name from the target, so a body need not carry one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub target: ResourceId,
+    pub verb: Verb,
+    pub request: Request,
+}
+
+impl Write {
+    /// Whether Google takes a `requestId` with this write, and so ignores a repeat of it.
+    pub fn takes_request_id(&self) -> bool {
+        match self.request.api {
+            Api::Compute | Api::TpuV2Alpha1 => true,
+            Api::TpuV2 => self.target.kind() == ResourceKind::QueuedResource,
+            Api::Gke | Api::TpuV1 => false,
+        }
+    }
+
+    /// Deletes a template, policy, group, reservation, future reservation, node pool, TPU node, or a queued
+    /// resource that has no nodes.
+    pub fn delete(target: &ResourceId) -> Self {
+        Self::on(target, Verb::Delete, "delete", Delete, "")
+    }
+
+    fn on(target: &ResourceId, verb: Verb, action: &str, method: HttpMethod, suffix: &str) -> Self {
+        let collection = target.collection();
+        let request = Request::new(collection.api(), collection, action, method, format_args!("{target}{suffix}"));
+        Self { target: target.clone(), verb, request }
+    }
+
+    /// One of Compute's custom methods.
+    fn action(target: &ResourceId, verb: Verb, action: &str) -> Self {
+        Self::on(target, verb, action, Post, &format!("/{action}"))
+    }
+
+    fn create(api: Api, target: &ResourceId, body: impl Serialize) -> Self {
+        let (action, collection) = (if api == Api::Compute { "insert" } else { "create" }, target.collection());
+        let request = Request::new(api, collection, action, Post, collection.path()).with_body(body);
+        Self { target: target.clone(), verb: Verb::Create, request }
+    }
+
+    fn with_query(self, name: &'static str, value: impl ToString) -> Self {
+        Self { request: self.request.with_query(name, value), ..self }
+    }
+
+    fn with_body(self, body: impl Serialize) -> Self {
+        Self { request: self.request.with_body(body), ..self }
+    }
+}
+
+fn named(target: &ResourceId, body: impl Serialize) -> Value {
+    let mut body = json!(body);
+    body["name"] = target.name().into();
+    body
+}
+
+/// An object of the fields that are set.
+fn present<const N: usize>(fields: [(&str, Option<Value>); N]) -> Map<String, Value> {
+    fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}
+
+/// Compute Engine: slices.
+impl Write {
+    pub fn insert_template(target: &ResourceId, template: &InstanceTemplate) -> Self {
+        Self::create(Api::Compute, target, named(target, template))
+    }
+
+    pub fn insert_policy(target: &ResourceId, policy: &ResourcePolicy) -> Self {
+        Self::create(Api::Compute, target, named(target, policy))
+    }
+
+    pub fn insert_group(target: &ResourceId, group: &InstanceGroupManager) -> Self {
+        Self::create(Api::Compute, target, named(target, group))
+    }
+
+    pub fn resize_group(group: &ResourceId, size: u32) -> Self {
+        Self::action(group, Verb::Resize, "resize").with_query("size", size)
+    }
+
+    /// Grows a group by VMs with chosen names. A bulk group takes them only all at once, while it is empty.
+    pub fn create_instances(group: &ResourceId, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let instances: Vec<_> = names.into_iter().map(|name| json!({ "name": name.as_ref() })).collect();
+        Self::action(group, Verb::CreateInstances, "createInstances").with_body(json!({ "instances": instances }))
+    }
+
+    pub fn set_instance_template(group: &ResourceId, template: &ResourceId) -> Self {
+        Self::action(group, Verb::SetTemplate, "setInstanceTemplate").with_body(json!({ "instanceTemplate": template }))
+    }
+
+    pub fn report_host_as_faulty(instance: &ResourceId, reason: &FaultReason) -> Self {
+        Self::action(instance, Verb::ReportFaulty, "reportHostAsFaulty")
+            .with_body(json!({ "disruptionSchedule": "IMMEDIATE", "faultReasons": [reason] }))
+    }
+}
+
+/// Compute Engine: reservations.
+impl Write {
+    pub fn insert_reservation(target: &ResourceId, reservation: &Reservation) -> Self {
+        Self::create(Api::Compute, target, named(target, reservation))
+    }
+
+    pub fn resize_reservation(reservation: &ResourceId, vms: u32) -> Self {
+        Self::action(reservation, Verb::Resize, "resize").with_body(json!({ "specificSkuCount": Int64::from(vms) }))
+    }
+
+    /// Adds projects to those that a reservation is shared with.
+    pub fn share_reservation(reservation: &ResourceId, projects: &[Project]) -> Self {
+        Self::sharing(reservation, Verb::Share, projects, ShareSettings::with(projects))
+    }
+
+    /// Removes projects, which Google knows here by number only.
+    pub fn unshare_reservation(reservation: &ResourceId, projects: &[Project]) -> Self {
+        Self::sharing(reservation, Verb::Unshare, projects, ShareSettings::with([]))
+    }
+
+    /// Each path is set to its entry in the body, or removed where the body has none.
+    fn sharing(reservation: &ResourceId, verb: Verb, projects: &[Project], settings: ShareSettings) -> Self {
+        let body = named(reservation, json!({ "shareSettings": settings }));
+        let write = Self::on(reservation, verb, "update", Patch, "").with_body(body);
+        projects.iter().fold(write, |write, it| write.with_query("paths", format!("shareSettings.projectMap.{it}")))
+    }
+
+    pub fn insert_future_reservation(target: &ResourceId, request: &FutureReservation) -> Self {
+        Self::create(Api::Compute, target, named(target, request))
+    }
+
+    /// Submits a draft, which commits to paying for it.
+    pub fn submit_future_reservation(draft: &ResourceId) -> Self {
+        Self::on(draft, Verb::Submit, "update", Patch, "")
+            .with_query("updateMask", "planningStatus")
+            .with_body(named(draft, json!({ "planningStatus": PlanningStatus::Submitted })))
+    }
+
+    pub fn cancel_future_reservation(request: &ResourceId) -> Self {
+        Self::action(request, Verb::Cancel, "cancel")
+    }
+
+    /// Starts maintenance on a reservation, a block or a sub-block. A sub-block takes no scope.
+    pub fn perform_maintenance(target: &ResourceId, scope: MaintenanceScope) -> Self {
+        let write = Self::action(target, Verb::PerformMaintenance, "performMaintenance");
+        match (target.kind(), scope) {
+            (ResourceKind::ReservationSubBlock, _) => write,
+            (_, MaintenanceScope::Unspecified) => write.with_body(json!({})),
+            (_, scope) => write.with_body(json!({ "maintenanceScope": scope })),
+        }
+    }
+}
+
+/// GKE.
+impl Write {
+    pub fn create_node_pool(target: &ResourceId, pool: &NodePool) -> Self {
+        Self::create(Api::Gke, target, json!({ "parent": target.parent(), "nodePool": named(target, pool) }))
+    }
+
+    pub fn update_node_pool(pool: &ResourceId, update: &NodePoolUpdate) -> Self {
+        Self::on(pool, Verb::Update, "update", Put, "").with_body(present([
+            ("name", Some(json!(pool))),
+            ("labels", update.labels.as_ref().map(|labels| json!({ "labels": labels }))),
+            ("resourceLabels", update.resource_labels.as_ref().map(|labels| json!({ "labels": labels }))),
+            ("taints", update.taints.as_ref().map(|taints| json!({ "taints": taints }))),
+            ("tags", update.tags.as_ref().map(|tags| json!({ "tags": tags }))),
+            ("upgradeSettings", update.upgrade_settings.as_ref().map(|settings| json!(settings))),
+            ("etag", update.etag.as_ref().map(|etag| json!(etag))),
+        ]))
+    }
+
+    /// Replaces the whole autoscaling block.
+    pub fn set_autoscaling(pool: &ResourceId, autoscaling: &Autoscaling) -> Self {
+        Self::on(pool, Verb::SetAutoscaling, "setAutoscaling", Post, ":setAutoscaling")
+            .with_body(json!({ "name": pool, "autoscaling": autoscaling }))
+    }
+}
+
+/// Cloud TPU.
+impl Write {
+    /// Creates a node through v2, or through v2alpha1 if it sets a field that v2 lacks.
+    pub fn create_tpu_node(target: &ResourceId, node: &TpuNode) -> Self {
+        Self::create(node.api(), target, node).with_query("nodeId", target.name())
+    }
+
+    pub fn create_legacy_tpu_node(target: &ResourceId, node: &LegacyNode) -> Self {
+        Self::create(Api::TpuV1, target, node).with_query("nodeId", target.name())
+    }
+
+    pub fn patch_tpu_node(node: &ResourceId, update: &NodeUpdate) -> Self {
+        let body = present([
+            ("description", update.description.as_ref().map(|description| json!(description))),
+            ("labels", update.labels.as_ref().map(|labels| json!(labels))),
+            ("metadata", update.metadata.as_ref().map(|metadata| json!(metadata))),
+            ("tags", update.tags.as_ref().map(|tags| json!(tags))),
+            ("networkConfig", update.external_ips.map(|enabled| json!({ "enableExternalIps": enabled }))),
+        ]);
+        let paths =
+            body.keys().map(|key| if key == "networkConfig" { "network_config.enable_external_ips" } else { key });
+        let mask = paths.collect::<Vec<_>>().join(",");
+        Self::on(node, Verb::Update, "patch", Patch, "").with_query("updateMask", mask).with_body(body)
+    }
+
+    /// Creates a queued resource through v2, or through v2alpha1 if it sets a field that v2 lacks.
+    pub fn create_queued_resource(target: &ResourceId, resource: &QueuedResource) -> Self {
+        let (api, mut body) = (resource.api(), json!(resource));
+        let specs = body.pointer_mut("/tpu/nodeSpec").and_then(Value::as_array_mut).into_iter().flatten();
+        for spec in specs.filter_map(Value::as_object_mut) {
+            spec.entry("parent")
+                .or_insert(format!("projects/{}/locations/{}", target.project(), target.scope()).into());
+            if api == Api::TpuV2Alpha1
+                && let Some(params) = spec.remove("multisliceParams")
+            {
+                spec.insert("multiNodeParams".to_owned(), params);
+            }
+        }
+        Self::create(api, target, body).with_query("queuedResourceId", target.name())
+    }
+
+    /// Deletes a queued resource together with its nodes.
+    pub fn force_delete_queued_resource(resource: &ResourceId) -> Self {
+        Self::delete(resource).with_query("force", true)
+    }
+}

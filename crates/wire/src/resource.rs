@@ -1,0 +1,170 @@
+//! Every kind of resource behind one type, so that one cache and one client serve them all.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Api, Collection, Operation, ResourceId, compute, gke, last_segment, tpu};
+
+/// A struct that is one variant of [`Resource`].
+pub trait Typed: Into<Resource> {
+    const KIND: ResourceKind;
+
+    fn of(resource: &Resource) -> Option<&Self>;
+}
+
+macro_rules! resources {
+    ($($kind:ident($type:ty) in $api:ident $segment:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(strum::Display, strum::EnumIter, strum::IntoStaticStr)]
+        pub enum ResourceKind {
+            $($kind,)*
+        }
+
+        /// A resource of any kind. Boxed, so that a VM does not take the room of the largest kind.
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Resource {
+            $($kind(Box<$type>),)*
+        }
+
+        impl ResourceKind {
+            /// What the kind's collection is called in paths.
+            pub fn segment(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $segment,)*
+                }
+            }
+
+            pub(crate) fn api(self) -> Api {
+                match self {
+                    $(Self::$kind => Api::$api,)*
+                }
+            }
+        }
+
+        impl Resource {
+            pub fn kind(&self) -> ResourceKind {
+                match self {
+                    $(Self::$kind(_) => ResourceKind::$kind,)*
+                }
+            }
+
+            fn deserialize(kind: ResourceKind, json: Value) -> serde_json::Result<Self> {
+                match kind {
+                    $(ResourceKind::$kind => serde_json::from_value(json).map(Self::$kind),)*
+                }
+            }
+        }
+
+        $(
+            impl Typed for $type {
+                const KIND: ResourceKind = ResourceKind::$kind;
+
+                fn of(resource: &Resource) -> Option<&Self> {
+                    if let Resource::$kind(typed) = resource { Some(typed) } else { None }
+                }
+            }
+
+            impl From<$type> for Resource {
+                fn from(typed: $type) -> Self {
+                    Self::$kind(Box::new(typed))
+                }
+            }
+        )*
+    };
+}
+
+resources! {
+    InstanceTemplate(compute::InstanceTemplate) in Compute "instanceTemplates",
+    ResourcePolicy(compute::ResourcePolicy) in Compute "resourcePolicies",
+    InstanceGroupManager(compute::InstanceGroupManager) in Compute "instanceGroupManagers",
+    Instance(compute::Instance) in Compute "instances",
+    Reservation(compute::Reservation) in Compute "reservations",
+    FutureReservation(compute::FutureReservation) in Compute "futureReservations",
+    ReservationBlock(compute::ReservationBlock) in Compute "reservationBlocks",
+    ReservationSubBlock(compute::ReservationSubBlock) in Compute "reservationSubBlocks",
+    ManagedInstance(compute::ManagedInstance) in Compute "listManagedInstances",
+    GroupError(compute::GroupError) in Compute "listErrors",
+    ResizeRequest(compute::ResizeRequest) in Compute "resizeRequests",
+    Operation(Operation) in Compute "operations",
+    CalendarAdvice(compute::CalendarAdvice) in Compute "advice/calendarMode",
+    ProjectInfo(compute::ProjectInfo) in Compute "projects",
+    Cluster(gke::Cluster) in Gke "clusters",
+    NodePool(gke::NodePool) in Gke "nodePools",
+    TpuNode(tpu::TpuNode) in TpuV2 "nodes",
+    QueuedResource(tpu::QueuedResource) in TpuV2 "queuedResources",
+    RuntimeVersion(tpu::RuntimeVersion) in TpuV2 "runtimeVersions",
+    TensorflowVersion(tpu::TensorflowVersion) in TpuV1 "tensorflowVersions",
+}
+
+impl ResourceKind {
+    /// The kind that this one lives under.
+    pub(crate) fn parent(self) -> Option<Self> {
+        match self {
+            Self::ReservationBlock => Some(Self::Reservation),
+            Self::ReservationSubBlock => Some(Self::ReservationBlock),
+            Self::ManagedInstance | Self::GroupError | Self::ResizeRequest => Some(Self::InstanceGroupManager),
+            Self::NodePool => Some(Self::Cluster),
+            _ => None,
+        }
+    }
+}
+
+impl Resource {
+    /// Reads one item of a collection from Google's JSON. An item that has no name is not a resource.
+    pub fn parse(collection: &Collection, json: Value) -> serde_json::Result<Self> {
+        let mut resource = match collection.kind() {
+            ResourceKind::Operation => Operation::parse(collection.api(), collection, json)?.into(),
+            kind => Self::deserialize(kind, json)?,
+        };
+        match &mut resource {
+            Self::Instance(instance) => instance.shrink(),
+            Self::GroupError(error) => error.derive_name(),
+            _ => {}
+        }
+        if resource.name().is_empty() { Err(serde::de::Error::missing_field("name")) } else { Ok(resource) }
+    }
+
+    /// The short name, unique within a collection of one scope.
+    pub fn name(&self) -> &str {
+        let (name, link) = self.name_and_link();
+        last_segment(if name.is_empty() { link } else { name })
+    }
+
+    /// The id in the resource's own link, where it has one. Google may spell the project there as a number.
+    pub fn id(&self) -> Option<ResourceId> {
+        match self {
+            Self::Operation(operation) => Some(operation.id.clone()),
+            _ => ResourceId::from_link(self.name_and_link().1).filter(|id| id.kind() == self.kind()),
+        }
+    }
+
+    /// The name of the managed instance group that made this VM.
+    pub fn parent_name(&self) -> Option<&str> {
+        compute::Instance::of(self)?.group_name()
+    }
+
+    fn name_and_link(&self) -> (&str, &str) {
+        match self {
+            Self::InstanceTemplate(it) => (&it.name, &it.self_link),
+            Self::ResourcePolicy(it) => (&it.name, &it.self_link),
+            Self::InstanceGroupManager(it) => (&it.name, &it.self_link),
+            Self::Instance(it) => (&it.name, &it.self_link),
+            Self::Reservation(it) => (&it.name, &it.self_link),
+            Self::FutureReservation(it) => (&it.name, &it.self_link),
+            Self::ReservationBlock(it) => (&it.name, &it.self_link),
+            Self::ReservationSubBlock(it) => (&it.name, &it.self_link),
+            Self::ManagedInstance(it) => (&it.name, &it.instance),
+            Self::GroupError(it) => (&it.name, ""),
+            Self::ResizeRequest(it) => (&it.name, &it.self_link),
+            Self::Operation(it) => (it.id.name(), ""),
+            Self::CalendarAdvice(_) => (compute::ADVICE_KEY, ""),
+            Self::ProjectInfo(it) => (&it.name, ""),
+            Self::Cluster(it) => (&it.name, &it.self_link),
+            Self::NodePool(it) => (&it.name, &it.self_link),
+            Self::TpuNode(it) => (&it.name, &it.name),
+            Self::QueuedResource(it) => (&it.name, &it.name),
+            Self::RuntimeVersion(it) => (&it.version, &it.name),
+            Self::TensorflowVersion(it) => (&it.version, &it.name),
+        }
+    }
+}
