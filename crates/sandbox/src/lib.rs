@@ -9,3 +9,5 @@ pub mod programs;
 pub fn use_ring() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
+
+pub mod emulator;

@@ -1,0 +1,109 @@
+//! All of the emulator's state, its clock, and the tasks that wait on that clock.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::operation::Sabotage;
+use super::projects::Projects;
+use super::{Settings, compute, hardware};
+
+pub(super) type Task = Box<dyn FnOnce(&mut World) + Send>;
+
+/// Google Cloud, as far as it is modelled.
+pub struct World {
+    pub settings: Settings,
+    pub projects: Projects,
+    pub compute: compute::State,
+    pub(super) hardware: hardware::State,
+    /// What an injected fault does to the operation that the current call starts.
+    pub(super) sabotage: Option<Sabotage>,
+    now: Timestamp,
+    ahead: SignedDuration,
+    tasks: BTreeMap<(Timestamp, u64), Task>,
+    serial: u64,
+}
+
+impl World {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            projects: Projects::default(),
+            compute: compute::State::default(),
+            hardware: hardware::State::default(),
+            sabotage: None,
+            now: Timestamp::now(),
+            ahead: SignedDuration::ZERO,
+            tasks: BTreeMap::new(),
+            serial: 0,
+        }
+    }
+
+    /// The emulator's time. Inside a task it is the time for which the task was set.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The time that lies `delay` ahead, or the end of time.
+    pub fn time_in(&self, delay: SignedDuration) -> Timestamp {
+        self.now.checked_add(delay).unwrap_or(Timestamp::MAX)
+    }
+
+    /// A number that is larger on each call.
+    pub fn serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    /// A new resource id. Like Google's, it is too large for a JSON number and says nothing about order.
+    pub fn new_id(&mut self) -> u64 {
+        (self.serial().wrapping_mul(0x9e37_79b9_7f4a_7c15) & (u64::MAX >> 2)) | 1 << 62
+    }
+
+    /// Runs `task` when the clock reaches `time`. A task cannot be cancelled: it checks that it still applies.
+    pub fn at(&mut self, time: Timestamp, task: impl FnOnce(&mut World) + Send + 'static) {
+        let order = self.serial();
+        self.tasks.insert((time, order), Box::new(task));
+    }
+
+    /// Runs `task` after `delay` on the clock.
+    pub fn after(&mut self, delay: SignedDuration, task: impl FnOnce(&mut World) + Send + 'static) {
+        self.at(self.time_in(delay), task);
+    }
+
+    /// Moves the clock forward and runs, in order, all that falls due.
+    pub fn advance(&mut self, by: SignedDuration) {
+        self.ahead = self.ahead.saturating_add(by);
+        self.catch_up();
+    }
+
+    fn catch_up(&mut self) {
+        let present = Timestamp::now().checked_add(self.ahead).unwrap_or(Timestamp::MAX).max(self.now);
+        loop {
+            self.serve_waiters();
+            let Some(next) = self.tasks.first_entry().filter(|next| next.key().0 <= present) else { break };
+            self.now = self.now.max(next.key().0);
+            next.remove()(self);
+        }
+        self.now = present;
+    }
+}
+
+/// A handle on the world.
+#[derive(Clone)]
+pub struct Shared(Arc<Mutex<World>>);
+
+impl Shared {
+    pub(super) fn new(world: World) -> Self {
+        Self(Arc::new(Mutex::new(world)))
+    }
+
+    /// Locks the world, first bringing it up to the present: nothing runs in the background.
+    pub fn lock(&self) -> MutexGuard<'_, World> {
+        let mut world = self.0.lock();
+        world.catch_up();
+        world
+    }
+}
