@@ -1,3 +1,4 @@
 //! Every decision of slicekeeper as a pure function: no I/O and no clock.
 
 pub mod catalog;
+pub mod diagnosis;

@@ -1,0 +1,59 @@
+//! Which quota an error is about.
+
+use std::fmt;
+
+use regex::{Regex, regex};
+
+/// A quota, as far as the error names it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Quota {
+    pub metric: String,
+    /// A limit of 0 never frees up: someone has to ask Google for more.
+    pub limit: Option<f64>,
+    pub scope: Option<QuotaScope>,
+}
+
+/// Where a quota counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum QuotaScope {
+    Global,
+    /// GKE says that a quota is regional without naming the region.
+    Region(Option<String>),
+    Zone(String),
+}
+
+/// Finds the first quota that a Compute, GKE or Cloud TPU error names.
+pub fn quota(text: &str) -> Option<Quota> {
+    let named = regex!(
+        r#"(?i-u:quota(?: limit| metric| group)?|quota to satisfy request(?::| for) resource:?) +\\?['"]([A-Za-z0-9_ ./:-]{1,200})\\?['"]|(?i-u:quota) ([A-Z][A-Z0-9]*_[A-Z0-9_]{1,200}|CPUS)"#
+    );
+    let found = named.captures(text)?;
+    let metric = found.get(1).or(found.get(2))?;
+    let rest = text.get(metric.end()..)?;
+    // What follows the next quota's name is about that one.
+    let rest = named.split(rest).next()?;
+    let first = |pattern: &Regex| Some(pattern.captures(rest)?.get(1)?.as_str().to_owned());
+
+    let limit = first(regex!(r"(?i-u)(?:limit:?|quota (?:of|is)) +'?([0-9]{1,18}(?:\.[0-9]+)?)"));
+    let scope = first(regex!(r"(?i-u)in zone ([a-z0-9-]{1,63})"))
+        .map(QuotaScope::Zone)
+        .or_else(|| first(regex!(r"(?i-u)in region ([a-z0-9-]{1,63})")).map(|it| QuotaScope::Region(Some(it))))
+        .or_else(|| regex!(r"(?i-u)globally").is_match(rest).then_some(QuotaScope::Global))
+        .or_else(|| regex!(r"(?i-u)regional quota").is_match(text).then_some(QuotaScope::Region(None)));
+    Some(Quota { metric: metric.as_str().to_owned(), limit: limit.and_then(|limit| limit.parse().ok()), scope })
+}
+
+/// Prints as "quota CPUS (limit 24 in region us-east5)".
+impl fmt::Display for Quota {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scope = self.scope.as_ref().map(|scope| match scope {
+            QuotaScope::Global => "globally".to_owned(),
+            QuotaScope::Region(None) => "per region".to_owned(),
+            QuotaScope::Region(Some(region)) => format!("in region {region}"),
+            QuotaScope::Zone(zone) => format!("in zone {zone}"),
+        });
+        let details: Vec<_> = self.limit.map(|limit| format!("limit {limit}")).into_iter().chain(scope).collect();
+        write!(f, "quota {}", self.metric)?;
+        if details.is_empty() { Ok(()) } else { write!(f, " ({})", details.join(" ")) }
+    }
+}

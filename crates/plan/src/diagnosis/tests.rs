@@ -1,0 +1,100 @@
+//! The classifier on labelled messages, however they are wrapped, and the helpers beside it.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+pub(super) fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+#[test]
+fn a_specific_code_outranks_the_wording_which_outranks_a_vague_code_and_the_status() {
+    for (http_status, code, message, cause) in [
+        (None, "ZONE_RESOURCE_POOL_EXHAUSTED", "Internal error", Cause::Stockout),
+        (None, "Other.PERMISSIONS_ERROR", "", Cause::PermissionDenied),
+        (Some(403), "quotaExceeded", "Quota exceeded for 'Queries per minute'", Cause::RateLimited),
+        (Some(403), "rateLimitExceeded", "Quota exceeded for quota group 'default'", Cause::RateLimited),
+        (Some(429), "rateLimitExceeded", "Reservation does not have enough resources", Cause::ReservationExhausted),
+        (Some(403), "PERMISSION_DENIED", "Insufficient project quota", Cause::QuotaExceeded),
+        (None, "SUBNET_IP_RANGE_DEPLETED", "Something new", Cause::IpSpaceExhausted),
+        (None, "14", "", Cause::Transient),
+        (None, "404", "", Cause::NotFound),
+        (Some(502), "", "<html></html>", Cause::Transient),
+        (Some(400), "FAILED_PRECONDITION", "Precondition check failed.", Cause::Unknown),
+        (None, "FailedScaleUp", "Internal error", Cause::Unknown),
+        (Some(200), "", "", Cause::Unknown),
+    ] {
+        assert_eq!(
+            classify(&Symptom { surface: None, http_status, code: Some(code), message }),
+            cause,
+            "{code} {message}"
+        );
+    }
+}
+
+#[test]
+fn two_attempts_at_the_same_thing_read_the_same() {
+    for (template, first, second) in [
+        ("no capacity [EID: 0x{}]", "1f", "abc9"),
+        ("Internal error. (Code: '{}')", "-4411", "5F3A.77B.0C"),
+        ("Not all instances running in IGM after {}. Expected 2", "9.5s", "35m1.25s"),
+        ("Instance 'train-{}' creation failed", "x7kq", "09zz"),
+        ("node gke-ml-a-0a1b2c3d-{} is not registered", "x7kq", "09zz"),
+        ("incompatible operation operation-{}.", "1712345678901-0a1b2c3d", "1798765432109-9f8e7d6c-aaaa-bbbb"),
+        ("checked at {}: none", "2026-01-02T03:04:05Z", "2026-01-02 03:09:05.25 +0000 UTC"),
+        ("read tcp 10.0.0.2:{}->10.1.1.1:443: connection reset", "40112", "51000"),
+        ("denied. vpcServiceControlsUniqueIdentifier: {}", "Zk3_a91bXc", "pQ-7hhT0aa"),
+    ] {
+        let [first, second] = [first, second].map(|part| steady(&template.replace("{}", part)));
+        assert_eq!(first, second);
+        assert_eq!(steady(&first), first);
+    }
+}
+
+#[test]
+fn what_a_reader_needs_stays_in_a_steady_text() {
+    for text in [
+        "Quota 'CPUS' exceeded. Limit: 24.0 in region us-east5.",
+        "GCE future reservation [q3] has not started yet, start time: 2026-07-01 00:00:00 +0000 UTC",
+        "projects/123456789012/zones/us-east5-b/instanceGroups/gke-ml-a-0a1b2c3d-grp needs 16 chips",
+    ] {
+        assert_eq!(steady(text), text);
+    }
+    assert_eq!(steady(" two\r\n lines\u{7}"), "two lines");
+}
+
+#[test]
+fn a_quota_error_gives_metric_limit_and_scope() {
+    for (text, expected) in [
+        ("Quota 'CPUS' exceeded.  Limit: 24.0 in region us-east5.", "quota CPUS (limit 24 in region us-east5)"),
+        (
+            "Quota 'NETWORKS' exceeded. Limit: 5.0 globally. Quota 'B' exceeded in zone z",
+            "quota NETWORKS (limit 5 globally)",
+        ),
+        (
+            "Quota limit 'TPUV5P' has been exceeded. Limit: 0 in zone us-east5-a.",
+            "quota TPUV5P (limit 0 in zone us-east5-a)",
+        ),
+        (
+            r#"Insufficient regional quota to satisfy request: resource "SSD_TOTAL_GB": request requires '900.0' and is short '400.0'. project has a quota of '500.0'"#,
+            "quota SSD_TOTAL_GB (limit 500 per region)",
+        ),
+        ("Quota NVIDIA_L4_GPUS exceeded", "quota NVIDIA_L4_GPUS"),
+    ] {
+        assert_eq!(quota(text).unwrap().to_string(), expected);
+    }
+    assert_eq!(quota("GCE quota exceeded"), None);
+}
+
+proptest! {
+    #![proptest_config(seeded(128))]
+
+    #[test]
+    fn noise_names_no_cause_and_no_quota(text in "[^a-zA-Z0-9]{0,200}") {
+        prop_assert_eq!(classify(&text.as_str().into()), Cause::Unknown);
+        prop_assert_eq!(quota(&text), None);
+        prop_assert!(!steady(&text).contains(char::is_control));
+    }
+}
