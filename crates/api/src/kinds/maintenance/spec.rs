@@ -14,7 +14,7 @@ use crate::{ObjectRef, WhenBusy};
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[kube(group = "slicekeeper.dev", version = "v1alpha1", kind = "ReservationMaintenance", derive = "PartialEq")]
-#[kube(namespaced, status = "ReservationMaintenanceStatus", category = "slicekeeper", shortname = "maint")]
+#[kube(namespaced, status = "ReservationMaintenanceStatus", category = "slicekeeper", shortname = "rmaint")]
 #[kube(printcolumn(name = "Done", type_ = "integer", json_path = ".status.completed"))]
 #[kube(printcolumn(name = "Total", type_ = "integer", json_path = ".status.total"))]
 #[schemars(transform = rules)]

@@ -15,7 +15,7 @@ use crate::{CloudSpec, ConsumerSpec, DataDisk, Duration, Repair, Sensitive, Shie
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[kube(group = "slicekeeper.dev", version = "v1alpha1", kind = "TpuNode", namespaced, derive = "PartialEq")]
-#[kube(status = "TpuNodeStatus", category = "slicekeeper", shortname = "tpu", shortname = "tpus")]
+#[kube(status = "TpuNodeStatus", category = "slicekeeper", shortname = "tnode")]
 #[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.state"))]
 #[kube(printcolumn(name = "Zone", type_ = "string", json_path = ".spec.zone"))]
 #[schemars(transform = rules)]

@@ -16,7 +16,7 @@ use crate::{Capacity, CloudSpec, ConsumerSpec, NetworkInterface, ShieldedVm, Top
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[kube(group = "slicekeeper.dev", version = "v1alpha1", kind = "ReservedNodePool", namespaced, derive = "PartialEq")]
-#[kube(status = "ReservedNodePoolStatus", category = "slicekeeper", shortname = "rnp", shortname = "pool")]
+#[kube(status = "ReservedNodePoolStatus", category = "slicekeeper", shortname = "rnp")]
 #[kube(scale(spec_replicas_path = ".spec.replicas", status_replicas_path = ".status.replicas"))]
 #[kube(printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"))]
 #[kube(printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.nodes"))]

@@ -16,7 +16,7 @@ use crate::spec::only;
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[kube(group = "slicekeeper.dev", version = "v1alpha1", kind = "CapacityReservation", namespaced, derive = "PartialEq")]
-#[kube(status = "CapacityReservationStatus", category = "slicekeeper", shortname = "capres", shortname = "rsv")]
+#[kube(status = "CapacityReservationStatus", category = "slicekeeper", shortname = "capres")]
 #[kube(printcolumn(name = "Used", type_ = "integer", json_path = ".status.usage.used"))]
 #[kube(printcolumn(name = "Free", type_ = "integer", json_path = ".status.usage.free"))]
 #[kube(printcolumn(name = "Unit", type_ = "string", json_path = ".status.usage.unit"))]

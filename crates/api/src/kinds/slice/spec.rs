@@ -14,7 +14,7 @@ use crate::{Capacity, CloudSpec, ConsumerSpec, Duration, Repair, TopologyMode};
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[kube(group = "slicekeeper.dev", version = "v1alpha1", kind = "TpuSlice", namespaced, derive = "PartialEq")]
-#[kube(status = "TpuSliceStatus", category = "slicekeeper", shortname = "slice", shortname = "slices")]
+#[kube(status = "TpuSliceStatus", category = "slicekeeper", shortname = "tslice")]
 #[kube(scale(spec_replicas_path = ".spec.replicas", status_replicas_path = ".status.replicas"))]
 #[kube(printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"))]
 #[kube(printcolumn(name = "Zone", type_ = "string", json_path = ".status.slices[0].zone"))]

@@ -1,0 +1,78 @@
+//! The command line: a module for each command, and one place where errors become exit codes.
+//!
+//! Commands write through `io::stdout()` and `?`, never `println!`, which panics on a closed pipe.
+
+mod completions;
+mod crds;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Keeps scarce Google Cloud TPUs and GPUs running from Kubernetes, and says why anything waits.
+#[derive(Parser)]
+#[command(name = "slicekeeper", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the CustomResourceDefinitions, ready for `kubectl apply -f -`
+    Crds,
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Crds => crds::run(),
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+pub(crate) fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(code) => code,
+        // The reader has what it wanted, as `head` does.
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            // If this fails too, there is nowhere left to say so.
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Only the outermost error counts: a broken connection deep in a request is a real failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let kind = match error.downcast_ref::<serde_json::Error>() {
+        Some(json) => json.io_error_kind(),
+        None => error.downcast_ref::<io::Error>().map(io::Error::kind),
+    };
+    kind == Some(io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_commands_and_flags_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn a_closed_pipe_is_told_from_other_errors() {
+        let closed = || io::Error::from(io::ErrorKind::BrokenPipe);
+        assert!(is_closed_pipe(&closed().into()));
+        assert!(is_closed_pipe(&serde_json::Error::io(closed()).into()));
+        assert!(!is_closed_pipe(&io::Error::from(io::ErrorKind::NotFound).into()));
+    }
+}
