@@ -1,0 +1,169 @@
+//! Whether a reservation can serve a request at all. Google gives one error for many faults, so we compare the
+//! reservation itself.
+
+use jiff::Timestamp;
+use slicekeeper_api::Cause;
+use slicekeeper_wire::compute::{
+    AggregateReservation, ProcurementStatus, Reservation, ReservedProperties, ResourceState, ShareType, WorkloadType,
+};
+use slicekeeper_wire::last_segment;
+
+use super::supply::Reading;
+use super::{Stock, Supply};
+use crate::catalog::{self, Api, Shape};
+use crate::consumer::Differences;
+use crate::pass::Blocker;
+
+impl Supply {
+    /// Checks all but room, which is the [`Queue`](super::Queue)'s to give. `local_ssds` is the number that each VM
+    /// will have.
+    pub fn preflight(&self, shape: &Shape, local_ssds: u32, api: Api, now: Timestamp) -> Result<(), Blocker> {
+        let (name, referenced) = (self.id.name(), self.binding.referenced.as_ref());
+        if let Some(object) = referenced.filter(|object| self.id.scope().zone() != Some(&object.zone)) {
+            return Err(self.wrong_zone(&object.zone));
+        }
+        if let Some(end) = self.end().filter(|end| *end <= now) {
+            return Err(Blocker::new(Cause::ReservationExpired, format!("{name} ended at {end}")));
+        }
+        match &self.reading {
+            Reading::Assumed | Reading::Forbidden(_) => Ok(()),
+            Reading::Failed(blocker) => Err(blocker.clone()),
+            Reading::Missing { elsewhere } => {
+                self.check_request(now)?;
+                match (elsewhere, referenced) {
+                    (_, Some(object)) if object.pending.is_some() || object.makes_it => Err(object.wait()),
+                    (Some(zone), _) => Err(self.wrong_zone(zone)),
+                    _ => Err(Blocker::new(Cause::ReservationNotFound, format!("{} does not exist", self.id))),
+                }
+            }
+            Reading::Found(reservation) => {
+                self.check_sharing(reservation)?;
+                check_hardware(reservation, shape, local_ssds)?;
+                check_targetable(reservation, api)?;
+                self.check_started(reservation, now)
+            }
+        }
+    }
+
+    fn wrong_zone(&self, zone: &slicekeeper_wire::Zone) -> Blocker {
+        let message = format!("{} is in {zone}, not in {}", self.id.name(), self.id.scope());
+        Blocker::new(Cause::ReservationWrongZone, message)
+            .remedy(format!("set zone: {zone}, or name another reservation"))
+    }
+
+    fn check_sharing(&self, reservation: &Reservation) -> Result<(), Blocker> {
+        let (id, number) = &self.consumer;
+        let owner = self.id.project();
+        let sharing = reservation.share_settings.clone().unwrap_or_default();
+        let listed = |project: &slicekeeper_wire::Project| sharing.project_map.contains_key(project.as_str());
+        let shared = match sharing.share_type {
+            _ if owner == id || Some(owner) == number.as_ref() => true,
+            // Google lists project numbers, so without ours there is no telling.
+            ShareType::SpecificProjects => listed(id) || number.as_ref().is_none_or(listed),
+            ShareType::Local | ShareType::Unspecified => owner.is_number() && number.is_none(),
+            ShareType::Organization | ShareType::Other(_) => true,
+        };
+        let message = || format!("{} of project {owner} is not shared with project {id}", reservation.name);
+        if shared { Ok(()) } else { Err(Blocker::new(Cause::ReservationNotShared, message())) }
+    }
+
+    /// A reservation exists, empty, from the approval of its request.
+    fn check_started(&self, reservation: &Reservation, now: Timestamp) -> Result<(), Blocker> {
+        let usable = matches!(
+            reservation.status,
+            ResourceState::Ready | ResourceState::Updating | ResourceState::Degraded | ResourceState::Unspecified
+        );
+        let stock = Stock::of(reservation);
+        if usable && stock.usable > 0 {
+            return Ok(());
+        }
+        self.check_request(now)?;
+        let name = &reservation.name;
+        Err(match stock.total {
+            _ if !usable => Blocker::new(Cause::ReservationNotReady, format!("{name} is {}", reservation.status)),
+            0 => Blocker::new(Cause::ReservationNotReady, format!("{name} holds nothing yet")),
+            total => Blocker::new(
+                Cause::ReservationDegraded,
+                format!("none of the {} of {name} is usable", stock.show(total)),
+            ),
+        })
+    }
+
+    /// Explains a missing or empty reservation by the request that is to deliver it.
+    fn check_request(&self, now: Timestamp) -> Result<(), Blocker> {
+        let Some(request) = &self.request else { return Ok(()) };
+        let (name, state) = (self.id.name(), &request.status.procurement_status);
+        let about = format!("the request {} for {name} is {state}", request.name);
+        Err(match (state, request.time_window.start_time) {
+            (ProcurementStatus::Drafting | ProcurementStatus::PendingApproval, _) => {
+                Blocker::new(Cause::AwaitingApproval, about)
+            }
+            (ProcurementStatus::Declined | ProcurementStatus::Cancelled | ProcurementStatus::Failed, _) => {
+                Blocker::new(Cause::ReservationNotFound, about)
+            }
+            (_, Some(start)) if start > now => {
+                Blocker::new(Cause::ReservationNotReady, format!("{name} starts at {start}"))
+            }
+            (ProcurementStatus::Fulfilled, _) => return Ok(()),
+            _ => Blocker::new(Cause::ReservationNotReady, about),
+        })
+    }
+}
+
+fn check_targetable(reservation: &Reservation, api: Api) -> Result<(), Blocker> {
+    // Nothing says that the flag applies to chips unless Google states it, or to the Cloud TPU API at all.
+    let required = reservation.specific_reservation_required.unwrap_or(reservation.aggregate_reservation.is_some());
+    if required || api == Api::CloudTpu {
+        return Ok(());
+    }
+    let message = format!("{} does not have specificReservationRequired, so it cannot be named", reservation.name);
+    Err(Blocker::new(Cause::ReservationNotTargetable, message))
+}
+
+fn check_hardware(reservation: &Reservation, shape: &Shape, local_ssds: u32) -> Result<(), Blocker> {
+    let problem = match (&reservation.aggregate_reservation, &reservation.specific_reservation) {
+        (Some(aggregate), _) => chips_mismatch(aggregate, shape),
+        (None, Some(specific)) => vms_mismatch(&specific.instance_properties, shape, local_ssds),
+        (None, None) => None,
+    };
+    problem.map_or(Ok(()), |problem| {
+        Err(Blocker::new(Cause::ReservationMismatch, format!("{} {problem}", reservation.name)))
+    })
+}
+
+fn chips_mismatch(aggregate: &AggregateReservation, shape: &Shape) -> Option<String> {
+    let by_type = aggregate.reserved_resources.iter().map(|it| last_segment(&it.accelerator.accelerator_type));
+    let family = catalog::machine_family_of_vm_family(&aggregate.vm_family)
+        .or_else(|| by_type.filter(|segment| !segment.is_empty()).map(str::to_owned).next());
+    let (wanted, accelerator) = (shape.machine_family(), shape.accelerator());
+    match (family, &aggregate.workload_type) {
+        (Some(family), _) if !wanted.is_empty() && family != wanted => {
+            Some(format!("holds {family} chips, and {accelerator} needs {wanted}"))
+        }
+        (_, WorkloadType::Batch) if !shape.is_multi_host() => {
+            Some(format!("is BATCH, for multi-host slices only, and {accelerator} is single-host, which needs SERVING"))
+        }
+        (_, WorkloadType::Serving) if shape.is_multi_host() => {
+            Some(format!("is SERVING, for single-host slices only, and {accelerator} is multi-host, which needs BATCH"))
+        }
+        _ => None,
+    }
+}
+
+fn vms_mismatch(reserved: &ReservedProperties, shape: &Shape, local_ssds: u32) -> Option<String> {
+    let mut differences = Differences::default();
+    let machine_type = last_segment(&reserved.machine_type);
+    if !machine_type.is_empty() {
+        differences.compare("machine type", shape.machine_type(), machine_type.trim_end_matches("-tpu"));
+    }
+    // Whether Google lists the GPUs and disks that come with a machine type is not known, so their absence says nothing.
+    let gpus = reserved.guest_accelerators.first();
+    if let Some(wanted) = shape.gpu_accelerator_type().filter(|_| gpus.is_some() || shape.attach_explicitly()) {
+        let live = gpus.map(|gpus| format!("{} x {}", gpus.accelerator_count, last_segment(&gpus.accelerator_type)));
+        differences.compare("accelerator", format!("{} x {wanted}", shape.chips_per_host()), live.unwrap_or_default());
+    }
+    if !reserved.local_ssds.is_empty() || shape.local_ssd_count() == 0 {
+        differences.compare("local SSDs", local_ssds as usize, reserved.local_ssds.len());
+    }
+    (!differences.is_empty()).then(|| format!("differs in {differences}"))
+}

@@ -1,0 +1,178 @@
+//! The `capacity` of a spec, with its reference followed.
+
+use jiff::SignedDuration;
+use slicekeeper_api::{
+    Capacity, CapacityChoice, CapacityReservation, CapacityType, Cause, Kind, Managed, Pending, Placement,
+    ReservationRef, ReservationSource,
+};
+use slicekeeper_wire::{Project, Zone};
+
+use super::ReservationPath;
+use crate::catalog::Purchase;
+use crate::ownership::NameRule;
+use crate::pass::{Blocker, Invalid, Look, Notice, ObjectKey, Pass, Reconciled, Record};
+use crate::policy::Want;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Reservation(Box<Binding>),
+    Spot,
+    FlexStart { max_run: Option<SignedDuration>, renew: bool },
+    OnDemand,
+    AnyReservation,
+    Preemptible,
+}
+
+/// A named reservation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    /// In its shortest spelling.
+    pub path: ReservationPath,
+    pub placement: Option<Placement>,
+    pub referenced: Option<Referenced>,
+}
+
+/// The `CapacityReservation` that a `reservationRef` names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Referenced {
+    pub key: ObjectKey,
+    pub zone: Zone,
+    /// What that object waits for, which explains a reservation that does not exist yet.
+    pub pending: Option<Pending>,
+    /// Bought in calendar mode.
+    pub calendar: bool,
+    /// The object brings the reservation into being, and does not merely track it.
+    pub makes_it: bool,
+}
+
+impl Source {
+    /// A failure here need not halt the pass: a slice that runs is still reported and repaired when the object that it
+    /// refers to has gone.
+    pub fn resolve<K: Reconciled>(pass: &Pass<K>, capacity: &Capacity, look: &Look) -> Result<Self, Blocker> {
+        Ok(match capacity.choice().ok_or("set exactly one way to buy").in_field("capacity")? {
+            CapacityChoice::ReservationRef(reference) => {
+                Self::Reservation(Box::new(Binding::follow(pass, reference, look)?))
+            }
+            CapacityChoice::Reservation(text) => {
+                let path = text.parse::<ReservationPath>().in_field("capacity.reservation")?.seen_from(&pass.project);
+                Self::Reservation(Box::new(Binding { path, placement: None, referenced: None }))
+            }
+            CapacityChoice::Spot => Self::Spot,
+            CapacityChoice::FlexStart(flex) => {
+                Self::FlexStart { max_run: flex.max_run_duration.as_ref().map(|run| run.0), renew: flex.renew }
+            }
+            CapacityChoice::OnDemand => Self::OnDemand,
+            CapacityChoice::AnyReservation => Self::AnyReservation,
+            CapacityChoice::Preemptible => Self::Preemptible,
+        })
+    }
+
+    pub fn binding(&self) -> Option<&Binding> {
+        if let Self::Reservation(binding) = self { Some(binding) } else { None }
+    }
+
+    pub fn capacity_type(&self) -> CapacityType {
+        match self {
+            Self::Reservation(_) => CapacityType::Reservation,
+            Self::Spot => CapacityType::Spot,
+            Self::FlexStart { .. } => CapacityType::FlexStart,
+            Self::OnDemand => CapacityType::OnDemand,
+            Self::AnyReservation => CapacityType::AnyReservation,
+            Self::Preemptible => CapacityType::Preemptible,
+        }
+    }
+
+    /// For the catalog's warning about ways to buy that Google does not list.
+    pub fn purchase(&self) -> Purchase {
+        match self {
+            Self::Reservation(_) | Self::AnyReservation => Purchase::Reservation,
+            Self::Spot | Self::Preemptible => Purchase::Spot,
+            Self::FlexStart { .. } => Purchase::FlexStart,
+            Self::OnDemand => Purchase::OnDemand,
+        }
+    }
+
+    pub fn wants(&self, project: &Project) -> Vec<Want> {
+        let binding = self.binding().map(|binding| binding.wants(project));
+        [Want::CapacityType(self.capacity_type())].into_iter().chain(binding.into_iter().flatten()).collect()
+    }
+
+    /// Keeps the referenced object from deleting its reservation.
+    pub fn notice(&self) -> Option<Notice> {
+        Some(Notice::Refers(self.binding()?.referenced.as_ref()?.key.clone()))
+    }
+}
+
+impl Binding {
+    pub fn follow<K: Reconciled>(pass: &Pass<K>, reference: &ReservationRef, look: &Look) -> Result<Self, Blocker> {
+        let namespace = reference.namespace.clone().unwrap_or_else(|| pass.key.namespace.clone());
+        let key = ObjectKey { kind: Kind::CapacityReservation, namespace, name: reference.name.clone() };
+        let (path, referenced) = match look.world().reservation_object(&key.namespace, &key.name) {
+            Some(object) => {
+                let referenced = Referenced {
+                    zone: object.spec.zone.parse().in_field(&format!("spec.zone of {key}"))?,
+                    pending: object.summary().and_then(|summary| summary.pending.clone()),
+                    calendar: object.spec.calendar.is_some(),
+                    makes_it: object.spec.existing.is_none(),
+                    key,
+                };
+                (reservation_of(&object, &referenced, &pass.installation.project, look)?, Some(referenced))
+            }
+            None if look.world().is_offline() => (ReservationPath::named(None, key.name.replace('.', "-")), None),
+            None => return Err(Blocker::new(Cause::ReferenceNotFound, format!("{key} does not exist"))),
+        };
+        let path = ReservationPath { block: reference.block.clone(), sub_block: reference.sub_block.clone(), ..path };
+        Ok(Self { path: path.seen_from(&pass.project), placement: reference.placement, referenced })
+    }
+
+    pub fn wants(&self, project: &Project) -> Vec<Want> {
+        let reservation =
+            Want::Reservation { owner: self.path.owner_or(project).clone(), name: self.path.name.clone() };
+        [reservation].into_iter().chain(self.referenced.iter().map(|it| Want::Reference(it.key.clone()))).collect()
+    }
+}
+
+/// The reservation that an object makes or tracks. It follows from the spec wherever it can, so that consumers do not
+/// depend on a status.
+fn reservation_of(
+    object: &CapacityReservation,
+    referenced: &Referenced,
+    default_project: &Project,
+    look: &Look,
+) -> Result<ReservationPath, Blocker> {
+    let key = &referenced.key;
+    let recorded = Record::<serde_json::Value>::stored_in(object)?.project;
+    let project = match &object.spec.cloud.project {
+        Some(project) => project.parse().in_field(&format!("spec.project of {key}"))?,
+        None => recorded.unwrap_or_else(|| default_project.clone()),
+    };
+    let name = match object.spec.source() {
+        Some(ReservationSource::Existing(existing)) => {
+            let path: ReservationPath = existing.name.parse().in_field(&format!("spec.existing.name of {key}"))?;
+            return Ok(ReservationPath::named(path.owner.or(Some(project)), path.name));
+        }
+        // Only Google knows what a drafted request calls its reservation.
+        Some(ReservationSource::Future(future)) => {
+            let reported = object.status.as_ref().and_then(|status| status.reservation_name.clone());
+            reported.or_else(|| look.world().is_offline().then(|| future.name.clone()))
+        }
+        _ => Some(object.spec.cloud.resource_name.clone().unwrap_or_else(|| NameRule::COMPUTE.derive(key))),
+    };
+    let contested = referenced.pending.as_ref().is_some_and(|pending| pending.cause == Cause::NameConflict);
+    name.filter(|_| !contested).map(|name| ReservationPath::named(Some(project), name)).ok_or_else(|| referenced.wait())
+}
+
+impl Referenced {
+    /// Why a consumer waits for an object whose reservation does not exist.
+    pub(super) fn wait(&self) -> Blocker {
+        let key = &self.key;
+        let Some(pending) = &self.pending else {
+            return Blocker::new(Cause::ReservationNotReady, format!("{key} has no reservation yet"));
+        };
+        let cause = match pending.cause {
+            cause @ (Cause::AwaitingApproval | Cause::ReservationExpired | Cause::ReservationNotFound) => cause,
+            _ => Cause::ReservationNotReady,
+        };
+        Blocker::new(cause, format!("{key} is not usable: {}", pending.message)).remedy(&pending.remedy)
+    }
+}

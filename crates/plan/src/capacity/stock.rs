@@ -1,0 +1,46 @@
+//! How much a reservation holds, in the unit that it counts.
+
+use slicekeeper_api::UsageUnit;
+use slicekeeper_wire::compute::Reservation;
+
+use crate::pass::Claim;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stock {
+    pub unit: UsageUnit,
+    pub total: u32,
+    /// Below `total` while the reservation is degraded.
+    pub usable: u32,
+    pub used: u32,
+}
+
+impl Stock {
+    pub fn of(reservation: &Reservation) -> Self {
+        if let Some(aggregate) = &reservation.aggregate_reservation {
+            let total = aggregate.reserved_chips();
+            return Self { unit: UsageUnit::Chips, total, usable: total, used: aggregate.used_chips() };
+        }
+        let specific = reservation.specific_reservation.clone().unwrap_or_default();
+        let total = specific.count.count();
+        let usable = specific.assured_count.map_or(total, |assured| assured.count().min(total));
+        Self { unit: UsageUnit::Vms, total, usable, used: specific.in_use_count.count() }
+    }
+
+    pub fn free(&self) -> u32 {
+        self.usable.saturating_sub(self.used)
+    }
+
+    pub fn amount(&self, claim: &Claim) -> u32 {
+        self.either(claim.chips, claim.vms)
+    }
+
+    /// Whichever of the two is in this reservation's unit.
+    pub fn either<T>(&self, chips: T, vms: T) -> T {
+        if self.unit == UsageUnit::Chips { chips } else { vms }
+    }
+
+    /// "16 chips", "1 VM".
+    pub fn show(&self, amount: u32) -> String {
+        format!("{amount} {}{}", self.either("chip", "VM"), if amount == 1 { "" } else { "s" })
+    }
+}

@@ -1,0 +1,36 @@
+//! What the three kinds that consume capacity do alike: read their shape, apply edits, and budget repairs.
+
+mod repair;
+mod update;
+
+use slicekeeper_api::{Cause, ShapeStatus};
+
+pub use repair::{Repairs, Verdict};
+pub use update::{Differences, Rollout};
+
+use crate::catalog::{Shape, ShapeError};
+use crate::pass::Blocker;
+
+impl From<ShapeError> for Blocker {
+    fn from(error: ShapeError) -> Self {
+        let cause = if error.is_topology() { Cause::InvalidTopology } else { Cause::InvalidSpec };
+        Self::new(cause, error.to_string()).remedy(format!("correct {}", error.field()))
+    }
+}
+
+impl From<ShapeError> for crate::pass::Halt {
+    fn from(error: ShapeError) -> Self {
+        Self::Blocked(error.into())
+    }
+}
+
+impl From<&Shape> for ShapeStatus {
+    fn from(shape: &Shape) -> Self {
+        Self {
+            machine_type: shape.machine_type().to_owned(),
+            topology: shape.topology().map(|topology| topology.to_string()),
+            chips: shape.chips(),
+            hosts: shape.hosts(),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! One folder for each kind, which implements [`Reconciled`](crate::pass::Reconciled) with its goal, observation and decision.

@@ -1,0 +1,23 @@
+//! How resources are named and marked, so that the cloud alone says whose they are.
+
+mod mark;
+mod name;
+
+use std::fmt::Write as _;
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+pub use mark::Mark;
+pub use name::NameRule;
+
+/// The first `length` hex digits of the SHA-256 of a value's JSON. Cloud names contain it, so it must never change.
+pub fn digest(value: &impl Serialize, length: usize) -> String {
+    let json = serde_json::to_vec(value).unwrap_or_default();
+    let mut hex = Sha256::digest(json).iter().fold(String::new(), |mut hex, byte| {
+        _ = write!(hex, "{byte:02x}");
+        hex
+    });
+    hex.truncate(length);
+    hex
+}

@@ -1,0 +1,180 @@
+//! Typed reads of the world, and the one place that settles who owns a resource.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use slicekeeper_api::Cause;
+use slicekeeper_wire::{Collection, Resource, ResourceId, Typed};
+
+use super::{Blocker, Board, Flight, Halt, Notice, ObjectKey, Pass, Reconciled, TextRef, Topic, World};
+use crate::ownership::Mark;
+
+/// A resource under a name that this object claims.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Own<T> {
+    Absent,
+    /// Not there, but Google is still working on a write of ours. It may yet appear, so this is not absence.
+    Unsettled,
+    /// It carries our mark.
+    Made(T),
+    Adopted(T),
+    /// Made elsewhere, and free to adopt if it matches the spec: see [`Decision::adopt`](super::Decision::adopt).
+    Adoptable(T),
+    /// Someone else's. It is never written to.
+    Foreign(Blocker),
+}
+
+impl<T> Own<T> {
+    /// The resource, if this object may change it.
+    pub fn owned(&self) -> Option<&T> {
+        match self {
+            Self::Made(resource) | Self::Adopted(resource) => Some(resource),
+            _ => None,
+        }
+    }
+
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Absent)
+    }
+
+    fn and_then<U>(self, narrow: impl FnOnce(T) -> Option<U>) -> Own<U> {
+        match self {
+            Self::Absent => Own::Absent,
+            Self::Unsettled => Own::Unsettled,
+            Self::Foreign(blocker) => Own::Foreign(blocker),
+            Self::Made(resource) => narrow(resource).map_or(Own::Absent, Own::Made),
+            Self::Adopted(resource) => narrow(resource).map_or(Own::Absent, Own::Adopted),
+            Self::Adoptable(resource) => narrow(resource).map_or(Own::Absent, Own::Adoptable),
+        }
+    }
+}
+
+/// What a pass learnt about the names that it claims; the record is brought in line with it.
+pub(super) type Findings = BTreeMap<ResourceId, Own<()>>;
+
+/// A pass's window on the world.
+pub struct Look<'a> {
+    world: &'a dyn World,
+    board: &'a dyn Board,
+    key: &'a ObjectKey,
+    mark: Mark,
+    created: jiff::Timestamp,
+    adopts: bool,
+    adopted: &'a BTreeSet<ResourceId>,
+    flight: &'a Flight,
+    findings: RefCell<Findings>,
+}
+
+impl<'a> Look<'a> {
+    pub(super) fn new<K: Reconciled>(pass: &'a Pass<K>, world: &'a dyn World, board: &'a dyn Board) -> Self {
+        Self {
+            world,
+            board,
+            key: &pass.key,
+            mark: pass.mark(),
+            created: pass.claimant().created,
+            adopts: pass.object.cloud().is_some_and(|cloud| cloud.adopt),
+            adopted: &pass.record.adopted,
+            flight: pass.flight,
+            findings: RefCell::default(),
+        }
+    }
+
+    pub(super) fn into_findings(self) -> Findings {
+        self.findings.into_inner()
+    }
+
+    pub fn world(&self) -> &'a dyn World {
+        self.world
+    }
+
+    /// Reads a resource that this object uses and does not own.
+    pub fn get<T: Typed + Clone>(&self, id: &ResourceId) -> Result<Option<T>, Halt> {
+        Ok(self.read(id)?.as_deref().and_then(T::of).cloned())
+    }
+
+    pub fn list<T: Typed + Clone>(&self, collection: &Collection) -> Result<Vec<T>, Halt> {
+        self.world.list(collection).map(narrow).map_err(|unread| Halt::unread(collection, unread))
+    }
+
+    /// The VMs that the group `parent` made.
+    pub fn children<T: Typed + Clone>(&self, collection: &Collection, parent: &str) -> Result<Vec<T>, Halt> {
+        self.world.children(collection, parent).map(narrow).map_err(|unread| Halt::unread(collection, unread))
+    }
+
+    pub fn text(&self, reference: &TextRef) -> Result<String, Halt> {
+        let TextRef { source, namespace, name, key } = reference;
+        let what = format!("{source:?} {namespace}/{name}");
+        let text = self.world.text(reference).map_err(|unread| Halt::unread(&what, unread))?;
+        let missing = || Blocker::new(Cause::ReferenceNotFound, format!("{what} does not exist or has no key {key}"));
+        Ok(text.ok_or_else(missing)?)
+    }
+
+    /// Reads a resource that this object makes or adopts. From then on the record lists it until it is seen gone, and
+    /// deleting the object removes it.
+    pub fn own<T: Typed + Clone>(&self, id: &ResourceId) -> Result<Own<T>, Halt> {
+        Ok(self.own_any(id, self.adopts)?.and_then(|resource| T::of(&resource).cloned()))
+    }
+
+    /// Like [`own`](Self::own), for a part that we name ourselves and never adopt, such as a template.
+    pub fn own_part<T: Typed + Clone>(&self, id: &ResourceId) -> Result<Own<T>, Halt> {
+        Ok(self.own_any(id, false)?.and_then(|resource| T::of(&resource).cloned()))
+    }
+
+    pub(super) fn own_any(&self, id: &ResourceId, adopts: bool) -> Result<Own<Arc<Resource>>, Halt> {
+        let own = match self.read(id)? {
+            Some(resource) => self.judge(id, resource, adopts),
+            None if self.flight.running.contains_key(id) => Own::Unsettled,
+            None => Own::Absent,
+        };
+        self.findings.borrow_mut().insert(id.clone(), own.clone().and_then(|_| Some(())));
+        Ok(own)
+    }
+
+    fn read(&self, id: &ResourceId) -> Result<Option<Arc<Resource>>, Halt> {
+        self.world.get(id).map_err(|unread| Halt::unread(id, unread))
+    }
+
+    fn judge(&self, id: &ResourceId, resource: Arc<Resource>, adopts: bool) -> Own<Arc<Resource>> {
+        let mark = Mark::on(&resource);
+        if mark.as_ref() == Some(&self.mark) {
+            return Own::Made(resource);
+        }
+        // The record alone is not enough, since users can edit it: `spec.adopt` is what a policy checks.
+        if !adopts {
+            let owner = mark.map_or_else(|| "has no slicekeeper mark".to_owned(), |mark| format!("belongs to {mark}"));
+            let conflict = Blocker::new(Cause::NameConflict, format!("{id} already exists and {owner}"));
+            return Own::Foreign(conflict.remedy("set adopt: true to take it over, or use another name"));
+        }
+        match self.rival(id, mark.as_ref()) {
+            Some(rival) => {
+                let conflict =
+                    Blocker::new(Cause::NameConflict, format!("{id} belongs to {}", self.board.name(&rival)));
+                Own::Foreign(
+                    conflict.remedy("delete that object with deletionPolicy: Retain first, or use another name"),
+                )
+            }
+            None if self.adopted.contains(id) => Own::Adopted(resource),
+            None => Own::Adoptable(resource),
+        }
+    }
+
+    /// The object with a better right to a resource: the one whose mark it carries, or else an older adopter.
+    fn rival(&self, id: &ResourceId, mark: Option<&Mark>) -> Option<ObjectKey> {
+        let others =
+            self.board.read(&Topic::Resource(id.clone())).into_iter().filter(|posted| posted.by.key != *self.key);
+        others
+            .filter(|posted| {
+                let marked = mark.is_some_and(|mark| *mark == self.mark.for_object(&posted.by.key));
+                let older = (posted.by.created, &posted.by.key) < (self.created, self.key);
+                marked || (older && matches!(posted.notice, Notice::Names { adopts: true, .. }))
+            })
+            .map(|posted| posted.by.key.clone())
+            .min()
+    }
+}
+
+fn narrow<T: Typed + Clone>(items: Vec<Arc<Resource>>) -> Vec<T> {
+    items.iter().filter_map(|item| T::of(item)).cloned().collect()
+}

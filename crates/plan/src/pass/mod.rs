@@ -1,0 +1,89 @@
+//! One pass over one object, the same for every kind.
+//!
+//! A kind implements [`Reconciled`]. [`plan`] resolves its spec, observes its resources and decides, and turns
+//! the decision into a [`Plan`]: the record to store, the writes to send and the status to report.
+//! Everything outside comes in through [`World`] and [`Board`], so the operator, `slicekeeper plan` and unit tests run
+//! the very same code.
+
+mod blocker;
+mod board;
+mod decision;
+mod look;
+mod plan;
+mod record;
+mod restraint;
+mod snapshot;
+mod subject;
+mod summary;
+mod teardown;
+mod world;
+
+use std::fmt::Debug;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use slicekeeper_api::Managed;
+use slicekeeper_wire::{Resource, ResourceId, Write};
+
+pub use blocker::{Blocker, Halt, Invalid};
+pub use board::{Board, Claim, Claimant, Notice, Posted, Stand, Topic};
+pub use decision::{Decision, Event, Fact, Outcome, Purpose, Step};
+pub use look::{Look, Own};
+pub use plan::{Plan, Proof, announce, plan};
+pub use record::{Intent, Record};
+pub use snapshot::{Snapshot, dry_run};
+pub use subject::{Failure, Flight, Installation, ObjectKey, Pass};
+pub use summary::refuse_unreadable;
+pub use teardown::Removal;
+pub use world::{TextRef, TextSource, Unread, World};
+
+use crate::policy::Want;
+
+/// What a kind brings to the one driver: its goal, its observation and its decision.
+pub trait Reconciled: Managed {
+    /// The spec, parsed into types.
+    type Goal;
+    /// What exists, as far as this object cares.
+    type Observed;
+    /// What the cloud cannot hold. It is stored in the record, which users can edit and a restore can wipe, so it
+    /// grants nothing, and its default must lead to the choice that spends and destroys nothing.
+    type Memory: Clone + Debug + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static;
+
+    /// `status.project`, which the operator reported and users cannot edit.
+    fn reported_project(&self) -> Option<&str>;
+
+    fn priority(&self) -> i32 {
+        0
+    }
+
+    /// Parses the spec and follows its references inside Kubernetes.
+    fn resolve(pass: &Pass<Self>, look: &Look) -> Result<Self::Goal, Halt>;
+
+    /// Reads the cloud. Whatever is read here is watched from then on, and wakes the object when it changes.
+    fn observe(pass: &Pass<Self>, goal: &Self::Goal, look: &Look) -> Result<Self::Observed, Halt>;
+
+    /// What a `CapacityPolicy` has to grant, beyond the project and adoption.
+    fn wants(goal: &Self::Goal, observed: &Self::Observed) -> Vec<Want>;
+
+    /// What other objects need to know about this one. It is asked before the decision and again after it, with the
+    /// new memory. It may not depend on the board, so that a restart rebuilds the board in any order.
+    fn notices(pass: &Pass<Self>, goal: &Self::Goal, observed: &Self::Observed, memory: &Self::Memory) -> Vec<Notice>;
+
+    /// Chooses the next writes from what exists now, never from what an earlier pass did.
+    fn decide(pass: &Pass<Self>, goal: &Self::Goal, observed: &Self::Observed, board: &dyn Board) -> Decision<Self>;
+
+    /// Where a deleted object may have resources that its record does not list, because the record was lost. The
+    /// spec may be invalid and its references gone.
+    fn remains(pass: &Pass<Self>, look: &Look) -> Result<Vec<ResourceId>, Halt>;
+
+    /// How to remove one resource of a deleted object.
+    fn remove(
+        _pass: &Pass<Self>,
+        id: &ResourceId,
+        _resource: &Resource,
+        _look: &Look,
+        _board: &dyn Board,
+    ) -> Result<Removal, Halt> {
+        Ok(Removal::Send(Write::delete(id)))
+    }
+}

@@ -1,0 +1,212 @@
+//! Runs the stages of a pass, and derives from the decision all that is the same for every kind.
+
+use jiff::Timestamp;
+use slicekeeper_api::{Cause, ConditionType, PolicyAction};
+use slicekeeper_wire::Verb;
+
+use super::board::Overlay;
+use super::look::Findings;
+use super::restraint::{self, Restrained};
+use super::summary::{self, Stance};
+use super::{
+    Board, Decision, Event, Halt, Look, Notice, Outcome, Own, Pass, Purpose, Reconciled, Record, Stand, Step, World,
+    teardown,
+};
+use crate::policy::{self, Want};
+
+/// All that the driver has to do for one pass, in this order: post the notices, store the record, send the steps,
+/// write the status.
+pub struct Plan<K: Reconciled> {
+    pub proof: Proof,
+    pub notices: Vec<Notice>,
+    pub record: Record<K::Memory>,
+    pub steps: Vec<Step>,
+    pub status: K::Status,
+    /// Sent when the status is written, since they tell of its change.
+    pub transitions: Vec<Event>,
+    pub events: Vec<Event>,
+    pub wake_at: Option<Timestamp>,
+    /// Nothing more can change without a cause from outside, so what the pass read can be polled slowly.
+    pub at_rest: bool,
+    /// The object is deleted and nothing of it is left: the finalizer can go.
+    pub gone: bool,
+}
+
+/// How far the cached lists behind a plan have to be confirmed before it is carried out. The driver reads the resources
+/// again, one by one, and plans anew.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Proof {
+    None,
+    /// The plan spends, or turns Ready: confirm the resources whose state can change.
+    State,
+    /// The plan destroys, takes something to be gone, or names a new cause: confirm every resource that it read.
+    Everything,
+}
+
+/// Only the notices of an object. After a start, every object announces itself before any of them decides.
+pub fn announce<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board) -> Option<Vec<Notice>> {
+    let look = Look::new(pass, world, board);
+    let own = match survey(pass, &look) {
+        Ok((goal, observed)) => {
+            let mut notices = K::notices(pass, &goal, &observed, pass.memory());
+            notices.retain(|notice| !notice.is_waiting() || !(pass.object.suspended() || pass.is_deleted()));
+            notices.extend(policy::usage(&K::wants(&goal, &observed)));
+            notices
+        }
+        Err(Halt::NotYet) => return None,
+        Err(_) => Vec::new(),
+    };
+    Some(own.into_iter().chain(names(&pass.record, &look.into_findings())).collect())
+}
+
+/// Plans one pass. `None` means that a read is on its way.
+pub fn plan<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board) -> Option<Plan<K>> {
+    let look = Look::new(pass, world, board);
+    let decided = if pass.is_deleted() { dismantle(pass, &look, board) } else { pursue(pass, &look, board) };
+    let Decided { decision, notices, stance } = match decided {
+        Ok(decided) => decided,
+        Err(Halt::NotYet) => return None,
+        Err(Halt::Blind(blocker)) => halted(pass, board, Outcome::Blocked(blocker), Stance::Blind),
+        Err(Halt::Blocked(blocker)) => halted(pass, board, Outcome::Blocked(blocker), Stance::Halted),
+    };
+    let findings = look.into_findings();
+    let record = next_record(pass, &decision, &findings, stance);
+    let notices: Vec<_> = notices.into_iter().chain(names(&record, &findings)).collect();
+    let (status, transitions) = summary::report(pass.object, &decision, stance, pass.now);
+    let gone = stance == Stance::Gone;
+    let stalled = decision.outcome.blocker().is_some_and(|blocker| blocker.cause.needs_edit());
+    let settled = matches!(decision.outcome, Outcome::Ready(_)) || stalled;
+    Some(Plan {
+        proof: if gone { Proof::Everything } else { proof(pass, &decision, &record, &notices, board) },
+        at_rest: settled && decision.steps.is_empty() && pass.flight.running.is_empty(),
+        notices,
+        record,
+        steps: decision.steps,
+        status,
+        transitions,
+        events: decision.events,
+        wake_at: decision.wake_at,
+        gone,
+    })
+}
+
+struct Decided<K: Reconciled> {
+    decision: Decision<K>,
+    notices: Vec<Notice>,
+    stance: Stance,
+}
+
+fn survey<K: Reconciled>(pass: &Pass<K>, look: &Look) -> Result<(K::Goal, K::Observed), Halt> {
+    // An object that has nothing in a project may not even look into it without leave.
+    if !pass.is_established() {
+        policy::check_project(pass, look.world())?;
+    }
+    let goal = K::resolve(pass, look)?;
+    let observed = K::observe(pass, &goal, look)?;
+    Ok((goal, observed))
+}
+
+fn pursue<K: Reconciled>(pass: &Pass<K>, look: &Look, board: &dyn Board) -> Result<Decided<K>, Halt> {
+    let (goal, observed) = survey(pass, look)?;
+    let mut wants = K::wants(&goal, &observed);
+    wants.extend(pass.object.cloud().is_some_and(|cloud| cloud.adopt).then_some(Want::Action(PolicyAction::Adopt)));
+    let usage = policy::usage(&wants);
+    let before: Vec<_> = K::notices(pass, &goal, &observed, pass.memory()).into_iter().chain(usage.clone()).collect();
+    let board = Overlay { board, by: pass.claimant(), notices: &before };
+    let decision = K::decide(pass, &goal, &observed, &board);
+    let denial = policy::check(pass, &wants, look.world(), &board).err();
+    let Restrained { decision, may_queue } = restraint::apply(pass, decision, denial);
+    let mut notices = K::notices(pass, &goal, &observed, &decision.memory);
+    notices.retain(|notice| may_queue || !notice.is_waiting());
+    notices.extend(usage);
+    Ok(Decided { decision, notices, stance: Stance::Decided })
+}
+
+fn dismantle<K: Reconciled>(pass: &Pass<K>, look: &Look, board: &dyn Board) -> Result<Decided<K>, Halt> {
+    let (decision, gone) = teardown::decide(pass, look, board)?;
+    let decision = restraint::apply(pass, decision, None).decision;
+    let stance = if gone && pass.flight.unknown.is_empty() { Stance::Gone } else { Stance::Halted };
+    Ok(Decided { decision, notices: standing_notices(board), stance })
+}
+
+fn halted<K: Reconciled>(pass: &Pass<K>, board: &dyn Board, outcome: Outcome, stance: Stance) -> Decided<K> {
+    Decided { decision: Decision::new(pass, outcome), notices: standing_notices(board), stance }
+}
+
+/// An object that cannot decide keeps what it holds or was promised, and gives up its place in the queue.
+fn standing_notices(board: &dyn Board) -> Vec<Notice> {
+    let mut notices = board.own();
+    notices.retain(|notice| !notice.is_waiting() && !matches!(notice, Notice::Names { .. }));
+    notices
+}
+
+fn names<'a, M>(record: &'a Record<M>, findings: &'a Findings) -> impl Iterator<Item = Notice> + 'a {
+    let adopting = |own: &Own<()>| matches!(own, Own::Adopted(()) | Own::Adoptable(()));
+    let unrecorded = findings
+        .iter()
+        .filter(move |(id, own)| (adopting(own) || **own == Own::Made(())) && !record.resources.contains(*id));
+    record
+        .resources
+        .iter()
+        .chain(unrecorded.map(|(id, _)| id))
+        .map(move |id| Notice::Names { resource: id.clone(), adopts: findings.get(id).is_some_and(adopting) })
+}
+
+fn next_record<K: Reconciled>(
+    pass: &Pass<K>,
+    decision: &Decision<K>,
+    findings: &Findings,
+    stance: Stance,
+) -> Record<K::Memory> {
+    let mut record = pass.record.clone();
+    record.project = Some(pass.project.clone());
+    record.surveyed |= stance == Stance::Decided;
+    record.memory = decision.memory.clone();
+    for (id, own) in findings {
+        match own {
+            Own::Made(()) | Own::Adopted(()) | Own::Unsettled => _ = record.resources.insert(id.clone()),
+            _ if pass.flight.unknown.contains(id) => {}
+            Own::Absent | Own::Adoptable(()) | Own::Foreign(_) => _ = record.resources.remove(id),
+        }
+        if *own == Own::Made(()) {
+            record.adopted.remove(id);
+        }
+    }
+    let created = decision.steps.iter().filter(|step| step.write.verb == Verb::Create).map(|step| &step.write.target);
+    record.resources.extend(created.chain(&decision.adopted).cloned());
+    record.adopted.extend(decision.adopted.iter().cloned());
+    record.adopted.retain(|id| record.resources.contains(id));
+    record
+}
+
+fn proof<K: Reconciled>(
+    pass: &Pass<K>,
+    decision: &Decision<K>,
+    record: &Record<K::Memory>,
+    notices: &[Notice],
+    board: &dyn Board,
+) -> Proof {
+    let reported = pass.object.summary();
+    let cause: Option<Cause> = decision.outcome.blocker().map(|blocker| blocker.cause);
+    let new_cause = cause.is_some() && cause != reported.and_then(|summary| summary.pending.as_ref()).map(|p| p.cause);
+    let was_ready = reported.is_some_and(|summary| summary.is_true(ConditionType::Ready));
+    let forgets = !pass.record.resources.is_subset(&record.resources);
+    // Chips stop counting as promised only once the reservation's own figure is known to include them.
+    let holding = |notices: &[Notice]| -> usize {
+        notices.iter().filter_map(Notice::claim).filter(|claim| claim.stand == Stand::Holding).count()
+    };
+
+    let of_steps = decision.steps.iter().map(|step| match step.purpose {
+        Purpose::Prepare => Proof::None,
+        Purpose::Acquire => Proof::State,
+        Purpose::Replace | Purpose::Repair | Purpose::Release => Proof::Everything,
+    });
+    let of_report = if new_cause || forgets || !decision.adopted.is_empty() {
+        Proof::Everything
+    } else if decision.outcome.is_ready() != was_ready || holding(notices) > holding(&board.own()) {
+        Proof::State
+    } else {
+        Proof::None
+    };
+    of_steps.fold(of_report, Proof::max)
+}

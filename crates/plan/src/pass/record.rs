@@ -1,0 +1,97 @@
+//! The record annotation: what the cloud cannot hold, stored on the object before the write that it describes.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use slicekeeper_api::{Cause, Managed, names};
+use slicekeeper_wire::{Project, ResourceId, Verb, Write};
+
+use super::{Blocker, ObjectKey};
+use crate::ownership::digest;
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(serialize = "M: Serialize + Default + PartialEq"))]
+pub struct Record<M> {
+    version: u32,
+    /// The object that the record was written for, since annotations travel with a copied manifest.
+    object: String,
+    /// `None` until the first record is stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<Project>,
+    /// The cloud has been searched for this object's resources, so `resources` lists them all.
+    pub surveyed: bool,
+    /// Made or adopted, and not yet seen gone.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub resources: BTreeSet<ResourceId>,
+    /// Those of `resources` that matched the spec when they were adopted. Later differences are edits.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub adopted: BTreeSet<ResourceId>,
+    /// Writes that were about to be sent and are not known to have ended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub writes: Vec<Intent>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory: M,
+}
+
+/// One intended write. It holds no request, so editing it cannot make the operator send anything.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Intent {
+    pub target: ResourceId,
+    pub verb: Verb,
+    /// Of the request, to recognise a repeat of it.
+    pub digest: String,
+    pub request_id: uuid::Uuid,
+    pub at: Timestamp,
+}
+
+impl Intent {
+    pub fn new(write: &Write, request_id: uuid::Uuid, at: Timestamp) -> Self {
+        Self { target: write.target.clone(), verb: write.verb, digest: digest(&write.request, 8), request_id, at }
+    }
+
+    pub fn is_for(&self, write: &Write) -> bool {
+        self.target == write.target && self.verb == write.verb && self.digest == digest(&write.request, 8)
+    }
+}
+
+impl<M: Default + PartialEq + Serialize + DeserializeOwned> Record<M> {
+    /// Reads an object's record. One that is missing, garbled or another object's counts as empty, which is always safe.
+    pub fn stored_in<K: Managed>(object: &K) -> Result<Self, Blocker> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u32,
+        }
+
+        let key = ObjectKey::of(object);
+        let empty = Self { version: VERSION, object: format!("{}/{}", key.namespace, key.name), ..Self::default() };
+        let Some(text) = object.meta().annotations.as_ref().and_then(|all| all.get(names::RECORD_ANNOTATION)) else {
+            return Ok(empty);
+        };
+        match serde_json::from_str(text) {
+            Ok(Header { version }) if version > VERSION => {
+                let message =
+                    format!("{} has version {version}, and this release reads {VERSION}", names::RECORD_ANNOTATION);
+                Err(Blocker::new(Cause::InvalidSpec, message).remedy("upgrade slicekeeper, or remove the annotation"))
+            }
+            _ => {
+                let stored = serde_json::from_str::<Self>(text).ok();
+                Ok(stored
+                    .filter(|record| (record.version, &record.object) == (VERSION, &empty.object))
+                    .unwrap_or(empty))
+            }
+        }
+    }
+
+    pub fn to_annotation(&self) -> serde_json::Result<String> {
+        serde_json::to_string(self)
+    }
+}
+
+fn is_default<M: Default + PartialEq>(memory: &M) -> bool {
+    *memory == M::default()
+}

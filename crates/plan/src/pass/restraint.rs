@@ -1,0 +1,120 @@
+//! What holds a decision back, whatever the kind: a policy, `suspend`, a write whose outcome is not known, an
+//! operation that is still running, and the backoff after a failure.
+
+use slicekeeper_api::ConditionType;
+use slicekeeper_wire::{ResourceId, Verb};
+
+use super::{Blocker, Decision, Fact, Outcome, Pass, Purpose, Reconciled, Step};
+
+pub(super) struct Restrained<K: Reconciled> {
+    pub(super) decision: Decision<K>,
+    /// An object that would not take its turn must not keep others waiting.
+    pub(super) may_queue: bool,
+}
+
+pub(super) fn apply<K: Reconciled>(
+    pass: &Pass<K>,
+    mut decision: Decision<K>,
+    denial: Option<Blocker>,
+) -> Restrained<K> {
+    let suspended = pass.object.suspended() && !pass.is_deleted();
+    let may_queue = !suspended && denial.is_none();
+    if let Some(denial) = denial {
+        deny(pass, &mut decision, denial);
+    }
+    if suspended {
+        suspend(pass, &mut decision);
+    }
+    explain_failure(pass, &mut decision);
+    await_unknown(pass, &mut decision);
+    await_running(pass, &mut decision);
+    back_off(pass, &mut decision);
+    Restrained { decision, may_queue }
+}
+
+/// A denial stops new spending. What runs goes on running, is repaired, and can be given up.
+fn deny<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>, denial: Blocker) {
+    let wanted = decision.steps.len();
+    decision.steps.retain(|step| matches!(step.purpose, Purpose::Repair | Purpose::Release));
+    let stopped = decision.steps.len() < wanted || !decision.adopted.is_empty();
+    decision.adopted.clear();
+    if !pass.is_established() {
+        *decision = Decision::new(pass, Outcome::Blocked(denial));
+        return;
+    }
+    if stopped && decision.steps.is_empty() {
+        decision.memory = pass.memory().clone();
+    }
+    decision.facts.push(Fact::fails(ConditionType::WithinPolicy, denial.cause, &denial.message).warning());
+    if stopped || matches!(decision.outcome, Outcome::Blocked(_)) {
+        decision.outcome = Outcome::Blocked(denial);
+    }
+}
+
+fn suspend<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>) {
+    let message = match decision.steps.first() {
+        Some(step) => format!("spec.suspend holds back: {}", step.note),
+        None => "spec.suspend is set; nothing is changed, and billing goes on".to_owned(),
+    };
+    if !decision.steps.is_empty() {
+        match &mut decision.outcome {
+            Outcome::Working(doing) => doing.clone_from(&message),
+            Outcome::Degraded(blocker) => blocker.remedy = "unset spec.suspend, so that it can be repaired".to_owned(),
+            _ => {}
+        }
+    }
+    decision.facts.push(Fact::holds(ConditionType::Suspended, "Suspended", message));
+    decision.steps.clear();
+    decision.events.clear();
+    decision.memory = pass.memory().clone();
+}
+
+/// A write that keeps failing is the reason for the wait, unless the kind has named a better one.
+fn explain_failure<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>) {
+    let repeats =
+        |id: &ResourceId, verb| decision.steps.iter().any(|step| step.write.target == *id && step.write.verb == verb);
+    let Some((id, failure)) = pass.flight.failures.iter().find(|(id, f)| repeats(id, f.verb) || pass.is_changing(id))
+    else {
+        return;
+    };
+    let blocker = failure.blocker(id);
+    match &mut decision.outcome {
+        Outcome::Working(_) => decision.outcome = Outcome::Blocked(blocker),
+        Outcome::Ready(_) => decision.outcome = Outcome::ReadyButWaiting(blocker),
+        Outcome::Degraded(fault) => fault.evidence.extend(blocker.evidence),
+        Outcome::Blocked(_) | Outcome::ReadyButWaiting(_) => {}
+    }
+}
+
+/// While Google may or may not have received a write, what we see proves nothing. The only safe move is to send the
+/// same write again, under the same request id.
+fn await_unknown<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>) {
+    if pass.flight.unknown.is_empty() {
+        return;
+    }
+    let repeats = |step: &Step| {
+        pass.flight.unknown.contains(&step.write.target)
+            && pass.record.writes.iter().any(|sent| sent.is_for(&step.write))
+    };
+    decision.steps.retain(repeats);
+    decision.memory = pass.memory().clone();
+}
+
+/// One operation at a time on a resource, except that a delete may cancel what is running.
+fn await_running<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>) {
+    decision.steps.retain(|step| match pass.flight.running.get(&step.write.target) {
+        Some(running) => step.write.verb == Verb::Delete && *running != Verb::Delete,
+        None => true,
+    });
+}
+
+fn back_off<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>) {
+    for step in std::mem::take(&mut decision.steps) {
+        match pass.failure(&step.write.target) {
+            Some(failure) if failure.verb == step.write.verb && failure.retry_at > pass.now => {
+                decision.wake_at(failure.retry_at);
+            }
+            _ => decision.steps.push(step),
+        }
+    }
+}

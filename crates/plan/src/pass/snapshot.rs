@@ -1,0 +1,130 @@
+//! A world that is plain data, for `slicekeeper plan` and for unit tests.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use slicekeeper_api::{CapacityPolicy, CapacityReservation, Cause};
+use slicekeeper_wire::{Collection, Resource, ResourceId, Verb, Write};
+
+use super::{
+    Blocker, Board, Flight, Installation, Notice, ObjectKey, Pass, Plan, Posted, Reconciled, TextRef, Topic, Unread,
+    World, plan,
+};
+
+/// More rounds than the longest chain of writes that depend on each other.
+const MOST_ROUNDS: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub resources: BTreeMap<ResourceId, Arc<Resource>>,
+    pub reservations: Arc<[CapacityReservation]>,
+    pub policies: Vec<CapacityPolicy>,
+    pub texts: BTreeMap<TextRef, String>,
+    /// The notices of other objects.
+    pub posted: Vec<Arc<Posted>>,
+    pub offline: bool,
+}
+
+impl Snapshot {
+    pub fn insert(&mut self, id: &ResourceId, resource: impl Into<Resource>) {
+        self.resources.insert(id.clone(), Arc::new(resource.into()));
+    }
+
+    /// Takes a create to have succeeded, with the resource just as it was sent.
+    pub fn assume(&mut self, write: &Write) {
+        let Some(body) = write.request.body.as_ref().filter(|_| write.verb == Verb::Create) else { return };
+        let mut body = body.get("nodePool").unwrap_or(body).clone();
+        if let Some(fields) = body.as_object_mut() {
+            fields.insert("name".to_owned(), write.target.name().into());
+        }
+        if let Ok(resource) = Resource::parse(write.target.collection(), body) {
+            self.insert(&write.target, resource);
+        }
+    }
+}
+
+impl World for Snapshot {
+    fn get(&self, id: &ResourceId) -> Result<Option<Arc<Resource>>, Unread> {
+        Ok(self.resources.get(id).cloned())
+    }
+
+    fn list(&self, collection: &Collection) -> Result<Vec<Arc<Resource>>, Unread> {
+        let belongs = |id: &ResourceId| match collection.is_everywhere() {
+            true => (id.kind(), id.project()) == (collection.kind(), collection.project()),
+            false => id.collection() == collection,
+        };
+        Ok(self.resources.iter().filter(|(id, _)| belongs(id)).map(|(_, resource)| resource.clone()).collect())
+    }
+
+    fn children(&self, collection: &Collection, parent: &str) -> Result<Vec<Arc<Resource>>, Unread> {
+        Ok(self.list(collection)?.into_iter().filter(|item| item.parent_name() == Some(parent)).collect())
+    }
+
+    fn expect_change(&self, _: &Collection) {}
+
+    fn reservation_object(&self, namespace: &str, name: &str) -> Option<CapacityReservation> {
+        let is_named = |key: ObjectKey| key.namespace == namespace && key.name == name;
+        self.reservations.iter().find(|object| is_named(ObjectKey::of(*object))).cloned()
+    }
+
+    fn text(&self, reference: &TextRef) -> Result<Option<String>, Unread> {
+        let placeholder = || format!("<key {} of {:?} {}>", reference.key, reference.source, reference.name);
+        Ok(self.texts.get(reference).cloned().or_else(|| self.offline.then(placeholder)))
+    }
+
+    fn policies(&self) -> Vec<CapacityPolicy> {
+        self.policies.clone()
+    }
+
+    fn namespace_labels(&self, _: &str) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    fn is_offline(&self) -> bool {
+        self.offline
+    }
+}
+
+impl Board for Snapshot {
+    fn read(&self, topic: &Topic) -> Vec<Arc<Posted>> {
+        self.posted.iter().filter(|posted| posted.notice.topic(&posted.by.key) == *topic).cloned().collect()
+    }
+
+    fn own(&self) -> Vec<Notice> {
+        Vec::new()
+    }
+
+    fn may_name(&self, _: &ObjectKey) -> bool {
+        self.policies.is_empty()
+    }
+}
+
+/// The first pass over a new object, and every write that follows if each one succeeds.
+pub fn dry_run<K: Reconciled>(
+    object: &K,
+    installation: &Installation,
+    mut world: Snapshot,
+    now: Timestamp,
+) -> Result<(Plan<K>, Vec<Write>), Blocker> {
+    let flight = Flight::default();
+    let mut pass = Pass::new(object, installation, &flight, now)?;
+    let mut writes: Vec<Write> = Vec::new();
+    let mut first = None;
+    for _ in 0..MOST_ROUNDS {
+        let Some(plan) = plan(&pass, &world, &world) else { break };
+        let known = writes.len();
+        for step in &plan.steps {
+            if !writes.iter().any(|write| (&write.target, write.verb) == (&step.write.target, step.write.verb)) {
+                world.assume(&step.write);
+                writes.push(step.write.clone());
+            }
+        }
+        pass.record = plan.record.clone();
+        first.get_or_insert(plan);
+        if writes.len() == known {
+            break;
+        }
+    }
+    first.map(|plan| (plan, writes)).ok_or_else(|| Blocker::new(Cause::Unknown, "it cannot be planned offline"))
+}

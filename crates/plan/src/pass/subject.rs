@@ -1,0 +1,148 @@
+//! The object that a pass is about, and what the driver knows of its past writes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use jiff::Timestamp;
+use slicekeeper_api::{Cause, Kind, Managed};
+use slicekeeper_wire::{ApiError, Project, ResourceId, Verb};
+
+use super::{Blocker, Claimant, Reconciled, Record};
+use crate::ownership::{Mark, NameRule};
+
+/// The operator's own settings.
+#[derive(Clone, Debug)]
+pub struct Installation {
+    /// Tells our resources from those of another slicekeeper in the same project.
+    pub name: String,
+    pub project: Project,
+    /// The GKE cluster that the operator runs in.
+    pub cluster: Option<ResourceId>,
+    /// Grant nothing while no `CapacityPolicy` exists.
+    pub require_policy: bool,
+}
+
+/// Names an object for as long as its manifest does: there is no UID, which a restore from Git would change.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectKey {
+    pub fn of<K: Managed>(object: &K) -> Self {
+        let meta = object.meta();
+        Self {
+            kind: K::KIND,
+            namespace: meta.namespace.clone().unwrap_or_else(|| "default".to_owned()),
+            name: meta.name.clone().unwrap_or_default(),
+        }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// The state of an object's recent writes. It lives in the operator's memory only.
+#[derive(Clone, Debug, Default)]
+pub struct Flight {
+    /// Targets whose operation Google is known to be running.
+    pub running: BTreeMap<ResourceId, Verb>,
+    /// Targets of a write that Google may or may not have received.
+    pub unknown: BTreeSet<ResourceId>,
+    pub failures: BTreeMap<ResourceId, Failure>,
+}
+
+/// The last write on a target failed, at once or in its operation.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub verb: Verb,
+    pub error: ApiError,
+    pub attempts: u32,
+    pub retry_at: Timestamp,
+}
+
+impl Failure {
+    pub fn blocker(&self, target: &ResourceId) -> Blocker {
+        Blocker::from_google(format_args!("cannot {} {}", self.verb, target.name()), target, &self.error)
+    }
+}
+
+/// The inputs of one pass, other than what it looks up.
+pub struct Pass<'a, K: Reconciled> {
+    pub object: &'a K,
+    pub key: ObjectKey,
+    pub installation: &'a Installation,
+    /// `spec.project`, or the operator's project when the object was first seen.
+    pub project: Project,
+    pub record: Record<K::Memory>,
+    pub flight: &'a Flight,
+    /// Google's time, since the deadlines are Google's.
+    pub now: Timestamp,
+}
+
+impl<'a, K: Reconciled> Pass<'a, K> {
+    pub fn new(
+        object: &'a K,
+        installation: &'a Installation,
+        flight: &'a Flight,
+        now: Timestamp,
+    ) -> Result<Self, Blocker> {
+        let key = ObjectKey::of(object);
+        let record = Record::<K::Memory>::stored_in(object)?;
+        let project = match object.cloud().and_then(|cloud| cloud.project.as_deref()) {
+            Some(text) => {
+                text.parse().map_err(|error| Blocker::new(Cause::InvalidSpec, format!("spec.project: {error}")))?
+            }
+            None => record.project.clone().unwrap_or_else(|| installation.project.clone()),
+        };
+        Ok(Self { object, key, installation, project, record, flight, now })
+    }
+
+    pub fn memory(&self) -> &K::Memory {
+        &self.record.memory
+    }
+
+    /// The mark that goes on everything made for this object.
+    pub fn mark(&self) -> Mark {
+        Mark::new(&self.installation.name, &self.key)
+    }
+
+    /// `spec.resourceName`, or the name derived from the object's namespace and name.
+    pub fn resource_name(&self, rule: NameRule) -> Result<String, Blocker> {
+        match self.object.cloud().and_then(|cloud| cloud.resource_name.as_deref()) {
+            Some(name) => rule.check(name).map(|()| name.to_owned()),
+            None => Ok(rule.derive(&self.key)),
+        }
+    }
+
+    pub fn claimant(&self) -> Claimant {
+        let created = self.object.meta().creation_timestamp.as_ref().map_or(self.now, |time| time.0);
+        Claimant { key: self.key.clone(), priority: self.object.priority(), created }
+    }
+
+    /// Whether Google is still working on a write of ours to this resource.
+    pub fn is_changing(&self, id: &ResourceId) -> bool {
+        self.flight.running.contains_key(id)
+    }
+
+    /// Why the last write to this resource failed. The driver retries it with backoff and reports it; a kind asks only
+    /// where it can explain the failure better.
+    pub fn failure(&self, id: &ResourceId) -> Option<&Failure> {
+        self.flight.failures.get(id)
+    }
+
+    /// Whether the object was let into its project and has something there. This trusts the status, which only the
+    /// operator writes, and not the record alone.
+    pub fn is_established(&self) -> bool {
+        !self.record.resources.is_empty() && self.object.reported_project() == Some(self.project.as_str())
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.object.meta().deletion_timestamp.is_some()
+    }
+}

@@ -1,0 +1,123 @@
+//! Deleting an object: remove what it made, hardware first, and nothing else.
+//!
+//! It needs only the object and its record, since a namespace that is being deleted may already have lost whatever the
+//! spec refers to.
+
+use std::collections::BTreeSet;
+
+use slicekeeper_api::{Cause, DeletionPolicy, PolicyAction};
+use slicekeeper_wire::{ResourceId, ResourceKind, Write};
+
+use super::{Blocker, Board, Decision, Event, Halt, Look, Outcome, Own, Pass, Purpose, Reconciled};
+use crate::policy::{self, Want};
+
+/// A part that stays in use for this many tries after our own hardware has gone is in use by someone else.
+const TRIES_FOR_A_USED_PART: u32 = 5;
+
+pub enum Removal {
+    Send(Write),
+    /// It is on its way out.
+    Underway,
+    /// It cannot go yet, and the object waits for it.
+    Wait(Blocker),
+    /// It stays in the cloud and the object goes. The text says why, for a warning Event.
+    Leave(String),
+}
+
+/// The decision for a deleted object, and whether it has nothing left.
+pub(super) fn decide<K: Reconciled>(
+    pass: &Pass<K>,
+    look: &Look,
+    board: &dyn Board,
+) -> Result<(Decision<K>, bool), Halt> {
+    let mut decision = Decision::new(pass, Outcome::Working("removing its resources".to_owned()));
+    let (named, ids) = candidates(pass, look)?;
+    let mut left = !pass.flight.running.is_empty();
+    let (parts, hardware): (Vec<_>, Vec<_>) = ids.iter().partition(|id| is_part(id));
+    for tier in [hardware, parts] {
+        for id in tier {
+            let adopts = named.iter().any(|name| (name.kind(), name.name()) == (id.kind(), id.name()));
+            let removal = match removal(pass, id, adopts, look, board) {
+                Err(Halt::Blind(blocker)) if !pass.record.resources.contains(id) && never_wrote(pass, &blocker) => None,
+                other => other?,
+            };
+            left |= !matches!(removal, None | Some(Removal::Leave(_)));
+            match removal {
+                Some(Removal::Send(write)) => decision.step(Purpose::Release, write, format!("deleting {id}")),
+                Some(Removal::Wait(blocker)) => decision.outcome = Outcome::Blocked(blocker),
+                Some(Removal::Leave(why)) => {
+                    decision.events.push(Event::warning("Retained", format!("{id} stays: {why}")))
+                }
+                Some(Removal::Underway) | None => {}
+            }
+        }
+        if left {
+            break;
+        }
+    }
+    Ok((decision, !left))
+}
+
+/// What the spec names, and everything that has to be looked at.
+fn candidates<K: Reconciled>(pass: &Pass<K>, look: &Look) -> Result<(Vec<ResourceId>, BTreeSet<ResourceId>), Halt> {
+    let record = &pass.record;
+    let mut ids = record.resources.clone();
+    let may_look = pass.is_established() || policy::check_project(pass, look.world()).is_ok();
+    let needs_spec = may_look && (!record.surveyed || !record.adopted.is_empty());
+    let named = match needs_spec.then(|| K::remains(pass, look)) {
+        Some(Ok(named)) => named,
+        Some(Err(Halt::Blind(blocker))) if never_wrote(pass, &blocker) => Vec::new(),
+        // A spec too broken to name anything has made nothing.
+        Some(Err(Halt::Blocked(_))) | None => Vec::new(),
+        Some(Err(halt)) => return Err(halt),
+    };
+    if !record.surveyed {
+        ids.extend(named.iter().cloned());
+    }
+    Ok((named, ids))
+}
+
+/// An object that has never been able to look at its project, such as one with a mistyped name, can be deleted.
+fn never_wrote<K: Reconciled>(pass: &Pass<K>, blocker: &Blocker) -> bool {
+    let lasting = !matches!(blocker.cause, Cause::Transient | Cause::RateLimited | Cause::Unknown);
+    lasting && pass.record.project.is_some() && pass.record.resources.is_empty()
+}
+
+fn removal<K: Reconciled>(
+    pass: &Pass<K>,
+    id: &ResourceId,
+    named: bool,
+    look: &Look,
+    board: &dyn Board,
+) -> Result<Option<Removal>, Halt> {
+    let cloud = pass.object.cloud();
+    let adopts = named && *id.project() == pass.project && cloud.is_some_and(|cloud| cloud.adopt);
+    let retain = |why: &str| {
+        let billing = if is_part(id) { "" } else { ", and billing for it goes on" };
+        Ok(Some(Removal::Leave(format!("{why}{billing}"))))
+    };
+    let resource = match (look.own_any(id, adopts)?, cloud.and_then(|cloud| cloud.deletion_policy)) {
+        (Own::Absent | Own::Foreign(_) | Own::Adoptable(_), _) => return Ok(None),
+        (Own::Unsettled, _) => return Ok(Some(Removal::Underway)),
+        (_, Some(DeletionPolicy::Retain)) => return retain("deletionPolicy is Retain"),
+        (Own::Adopted(_), None) => return retain("it was adopted and deletionPolicy is not Delete"),
+        (Own::Adopted(_), _)
+            if policy::check(pass, &[Want::Action(PolicyAction::Adopt)], look.world(), board).is_err() =>
+        {
+            return retain("it was adopted and the CapacityPolicy does not allow that");
+        }
+        (Own::Made(resource) | Own::Adopted(resource), _) => resource,
+    };
+    let used_by_others = pass.failure(id).is_some_and(|failure| {
+        is_part(id) && failure.attempts >= TRIES_FOR_A_USED_PART && failure.blocker(id).cause == Cause::ResourceInUse
+    });
+    if used_by_others {
+        return retain("something that slicekeeper did not make uses it");
+    }
+    K::remove(pass, id, &resource, look, board).map(Some)
+}
+
+/// Parts cost nothing, and Google keeps them for as long as the hardware that was built from them.
+fn is_part(id: &ResourceId) -> bool {
+    matches!(id.kind(), ResourceKind::InstanceTemplate | ResourceKind::ResourcePolicy)
+}

@@ -1,0 +1,61 @@
+//! Everything outside that a pass can read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use slicekeeper_api::{CapacityPolicy, CapacityReservation};
+use slicekeeper_wire::{ApiError, Collection, Resource, ResourceId};
+
+/// Why a read has no answer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unread {
+    /// It has been asked for; the object is woken when it arrives.
+    NotYet,
+    Failed(ApiError),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum TextSource {
+    ConfigMap,
+    Secret,
+}
+
+/// One key of a ConfigMap or Secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TextRef {
+    pub source: TextSource,
+    pub namespace: String,
+    pub name: String,
+    pub key: String,
+}
+
+/// A view of Google Cloud and Kubernetes that answers at once, from memory.
+///
+/// A read is also a subscription: the driver keeps what a pass read up to date, and runs the pass again when it
+/// changes. So no kind has any I/O of its own.
+pub trait World {
+    fn get(&self, id: &ResourceId) -> Result<Option<Arc<Resource>>, Unread>;
+
+    fn list(&self, collection: &Collection) -> Result<Vec<Arc<Resource>>, Unread>;
+
+    /// The items that `parent` made: the VMs of one group.
+    fn children(&self, collection: &Collection, parent: &str) -> Result<Vec<Arc<Resource>>, Unread>;
+
+    /// Says that a collection lags behind something else that the pass saw, so that it is listed again soon.
+    fn expect_change(&self, collection: &Collection);
+
+    fn reservation_object(&self, namespace: &str, name: &str) -> Option<CapacityReservation>;
+
+    /// `None` when the ConfigMap or Secret, or its key, does not exist.
+    fn text(&self, reference: &TextRef) -> Result<Option<String>, Unread>;
+
+    fn policies(&self) -> Vec<CapacityPolicy>;
+
+    fn namespace_labels(&self, namespace: &str) -> BTreeMap<String, String>;
+
+    /// True in `slicekeeper plan`, which cannot see the cloud: a named reservation is taken to be sound, and a date that
+    /// has passed is only a warning.
+    fn is_offline(&self) -> bool {
+        false
+    }
+}

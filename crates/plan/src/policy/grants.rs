@@ -1,0 +1,109 @@
+//! The sum of the policies that apply to one namespace.
+
+use std::fmt::Display;
+
+use slicekeeper_api::{CapacityPolicySpec, CapacityType, PolicyAction, PolicyLimits};
+use slicekeeper_wire::Project;
+
+use super::{Want, denial};
+use crate::pass::{Blocker, World};
+
+pub struct Grants {
+    namespace: String,
+    /// By name, so that the answer does not depend on the order of a watch.
+    policies: Vec<(String, CapacityPolicySpec)>,
+}
+
+impl Grants {
+    /// `None` while no policy exists at all.
+    pub fn of(namespace: &str, world: &dyn World) -> Option<Self> {
+        let all = world.policies();
+        if all.is_empty() {
+            return None;
+        }
+        let labels = world.namespace_labels(namespace);
+        let applies = |spec: &CapacityPolicySpec| {
+            lists(&spec.namespaces, |it| it == namespace)
+                || spec.namespace_selector.as_ref().is_some_and(|selector| selector.matches(&labels))
+        };
+        let applying = all.into_iter().filter(|policy| applies(&policy.spec));
+        let mut policies: Vec<_> =
+            applying.map(|policy| (policy.metadata.name.unwrap_or_default(), policy.spec)).collect();
+        policies.sort_by(|a, b| a.0.cmp(&b.0));
+        Some(Self { namespace: namespace.to_owned(), policies })
+    }
+
+    /// The Google service account to act as. Where several policies name one, the first by name counts.
+    pub fn identity(&self) -> Option<&str> {
+        self.policies.iter().find_map(|(_, policy)| policy.impersonate.as_deref())
+    }
+
+    pub(super) fn check_project(&self, project: &Project) -> Result<(), Blocker> {
+        self.require("projects", project, |policy| lists(&policy.projects, |it| it == project.as_str()))
+    }
+
+    pub(super) fn check(&self, want: &Want, project: &Project) -> Result<(), Blocker> {
+        match want {
+            Want::Cluster(id) => {
+                let cluster = format!("{}/{}", id.scope(), id.name());
+                self.require("clusters", &cluster, |policy| lists(&policy.clusters, |it| it == cluster))
+            }
+            Want::Reservation { owner, name } => {
+                let path = format!("projects/{owner}/reservations/{name}");
+                self.require("reservations", &path, |policy| lists(&policy.reservations, |it| it == path))
+            }
+            Want::CapacityType(wanted) => self.require("capacityTypes", wanted, |policy| {
+                policy.capacity_types.iter().any(|it| it == wanted || *it == CapacityType::All)
+            }),
+            Want::ServiceAccount(account) => self.require("serviceAccounts", account, |policy| {
+                lists(&policy.service_accounts, |it| it.eq_ignore_ascii_case(account))
+            }),
+            Want::Network(network) => self.require("networks", network, |policy| {
+                lists(&policy.networks, |it| same_network(it, network, project))
+            }),
+            Want::Action(wanted) => self.require("actions", wanted, |policy| {
+                policy.actions.iter().any(|it| it == wanted || *it == PolicyAction::All)
+            }),
+            // The reservation behind a reference is wanted in its own right, and amounts are held against limits.
+            Want::Reference(_) | Want::Chips(_) | Want::ChipHours(_) => Ok(()),
+        }
+    }
+
+    /// The values that the policies give one limit; `None` where a policy leaves it out.
+    pub(super) fn limits<T>(&self, limit: impl Fn(&PolicyLimits) -> Option<T>) -> impl Iterator<Item = Option<T>> {
+        self.policies.iter().map(move |(_, policy)| policy.limits.as_ref().and_then(&limit))
+    }
+
+    pub(super) fn deny(&self, rule: &str, problem: impl Display) -> Blocker {
+        let names: Vec<_> = self.policies.iter().map(|(name, _)| name.as_str()).collect();
+        let namespace = &self.namespace;
+        if names.is_empty() {
+            return denial(format!("no CapacityPolicy applies to namespace {namespace}, so {rule} {problem}"));
+        }
+        denial(format!("CapacityPolicy {} for namespace {namespace}: {rule} {problem}", names.join(", ")))
+            .remedy(format!("change the spec, or ask an admin to widen spec.{rule} of the policy"))
+    }
+
+    fn require(
+        &self,
+        rule: &str,
+        wanted: impl Display,
+        grants: impl Fn(&CapacityPolicySpec) -> bool,
+    ) -> Result<(), Blocker> {
+        let granted = self.policies.iter().any(|(_, policy)| grants(policy));
+        if granted { Ok(()) } else { Err(self.deny(rule, format_args!("does not grant {wanted}"))) }
+    }
+}
+
+fn lists(list: &[String], matches: impl Fn(&str) -> bool) -> bool {
+    list.iter().any(|entry| entry == "*" || matches(entry))
+}
+
+/// A bare name stands for a network of the object's own project, never for one of that name elsewhere.
+fn same_network(granted: &str, wanted: &str, project: &Project) -> bool {
+    let parts = |network: &str| {
+        let owner = network.split('/').skip_while(|part| *part != "projects").nth(1).unwrap_or(project.as_str());
+        (owner.to_owned(), network.rsplit('/').next().unwrap_or(network).to_owned())
+    };
+    parts(granted) == parts(wanted)
+}

@@ -1,0 +1,35 @@
+//! What the unit tests of several modules share.
+
+use jiff::Timestamp;
+use proptest::test_runner::{Config, RngSeed};
+use slicekeeper_wire::Collection;
+
+use crate::pass::{Flight, Installation, Pass, Plan, Reconciled, Snapshot, plan};
+
+pub(crate) fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+pub(crate) fn now() -> Timestamp {
+    "2027-01-04T12:00:00Z".parse().unwrap()
+}
+
+pub(crate) fn installation() -> Installation {
+    let project = "demo-project".parse().unwrap();
+    let cluster = Collection::clusters(&project, "us-east5".parse::<slicekeeper_wire::Region>().unwrap()).id("ml");
+    Installation { name: "test".to_owned(), project, cluster: Some(cluster), require_policy: false }
+}
+
+/// An object `ml/NAME` with this spec, which is YAML.
+pub(crate) fn object<K: Reconciled>(name: &str, spec: &str) -> K {
+    let spec: serde_json::Value = serde_saphyr::from_str(spec).unwrap();
+    let metadata = serde_json::json!({"name": name, "namespace": "ml", "generation": 1});
+    let object = serde_json::json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "metadata": metadata, "spec": spec});
+    serde_json::from_value(object).unwrap()
+}
+
+/// One pass with no write in flight.
+pub(crate) fn pass_over<K: Reconciled>(object: &K, world: &Snapshot) -> Plan<K> {
+    let (installation, flight) = (installation(), Flight::default());
+    plan(&Pass::new(object, &installation, &flight, now()).unwrap(), world, world).unwrap()
+}
