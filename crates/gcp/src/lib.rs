@@ -1,1 +1,17 @@
 //! A small REST client for Google Cloud: credentials, retries, rate limits and paging.
+//!
+//! Reads are retried. Writes never are: their caller learns whether Google refused one or may have carried it out,
+//! and decides what is safe.
+
+mod auth;
+mod client;
+mod clock;
+mod config;
+mod http;
+mod limit;
+mod page;
+
+pub use client::{Client, Listing, Outcome, Permit};
+pub use config::{Config, ConfigError, Credentials, Observation, Observer};
+pub use http::WriteError;
+pub use reqwest::Url;

@@ -6,12 +6,12 @@ use crate::address::Selector;
 use crate::compute::Instance;
 use crate::{Collection, Operation, ResourceId, ResourceKind as Kind};
 
-/// The largest page that Compute gives.
-const PAGE_SIZE: u32 = 500;
-
 impl Request {
+    /// The largest page that Compute gives.
+    pub const MAX_PAGE_SIZE: u32 = 500;
+
     /// Asks for one page of a collection.
-    pub fn list(collection: &Collection, page_token: Option<&str>) -> Self {
+    pub fn list(collection: &Collection, page_size: u32, page_token: Option<&str>) -> Self {
         let (api, kind) = (collection.api(), collection.kind());
         let (action, method) = match kind {
             Kind::ManagedInstance => ("listManagedInstances", Post),
@@ -29,9 +29,9 @@ impl Request {
             // A pattern, because Google writes links with several origins and with project numbers.
             (Api::Compute, Selector::OperationsOn(target)) => request
                 .with_query("filter", format!("targetLink eq \".*/{}/{}\"", target.kind().segment(), target.segment()))
-                .with_query("maxResults", PAGE_SIZE),
-            (Api::Compute, _) => request.with_query("maxResults", PAGE_SIZE),
-            _ => request.with_query("pageSize", PAGE_SIZE),
+                .with_query("maxResults", page_size),
+            (Api::Compute, _) => request.with_query("maxResults", page_size),
+            _ => request.with_query("pageSize", page_size),
         };
         if kind == Kind::Instance && !collection.is_everywhere() {
             request = request.with_query("fields", format!("nextPageToken,warning,items({})", Instance::FIELDS));
@@ -48,13 +48,19 @@ impl Request {
         Self::new(api, id.collection(), "get", Get, id)
     }
 
-    /// Asks how an operation stands. Compute holds the answer back until it is done, for up to two minutes.
+    /// Asks how an operation stands.
     pub fn poll(operation: &Operation) -> Self {
         let Operation { api, id, .. } = operation;
-        if *api == Api::Compute {
-            return Self::new(*api, id.collection(), "wait", Post, format_args!("{id}/wait"));
-        }
-        let path = format!("projects/{}/locations/{}/operations/{}", id.project(), id.scope(), id.segment());
+        let path = match api {
+            Api::Compute => id.to_string(),
+            _ => format!("projects/{}/locations/{}/operations/{}", id.project(), id.scope(), id.segment()),
+        };
         Self::new(*api, id.collection(), "get", Get, path)
+    }
+
+    /// Asks the same, but has the answer held back until the operation is done, for up to two minutes. Compute only.
+    pub fn wait(operation: &Operation) -> Option<Self> {
+        let Operation { api, id, .. } = operation;
+        (*api == Api::Compute).then(|| Self::new(*api, id.collection(), "wait", Post, format_args!("{id}/wait")))
     }
 }

@@ -1,0 +1,122 @@
+//! Reads one page of a list, in any of the three APIs' forms.
+//!
+//! Items are converted one at a time. So a page of VMs is never in memory as a JSON tree, and an item that cannot be
+//! read does not hide the others.
+
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+use slicekeeper_wire::{Api, Collection, Resource, ResourceKind};
+
+#[derive(Default)]
+pub(crate) struct Page {
+    pub(crate) items: Vec<Resource>,
+    pub(crate) next_token: Option<String>,
+    /// Whether Google could not reach a place, or an item could not be read.
+    pub(crate) partial: bool,
+}
+
+impl Page {
+    pub(crate) fn parse(collection: &Collection, body: &[u8]) -> serde_json::Result<Self> {
+        let key = match (collection.kind(), collection.api()) {
+            (ResourceKind::CalendarAdvice | ResourceKind::ProjectInfo, _) => {
+                let item = Resource::parse(collection, serde_json::from_slice(body)?)?;
+                return Ok(Self { items: vec![item], ..Self::default() });
+            }
+            (ResourceKind::ManagedInstance, _) => "managedInstances",
+            (_, Api::Compute) => "items",
+            (kind, _) => kind.segment(),
+        };
+        let (mut page, mut input) = (Self::default(), serde_json::Deserializer::from_slice(body));
+        List { page: &mut page, collection, key }.deserialize(&mut input)?;
+        input.end().map(|()| page)
+    }
+}
+
+/// An object with items under `key`: a whole reply, or one scope of an aggregated one.
+struct List<'a> {
+    page: &'a mut Page,
+    collection: &'a Collection,
+    key: &'static str,
+}
+
+impl<'de> DeserializeSeed<'de> for List<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        input.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for List<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list reply")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+        let Self { page, collection, key } = self;
+        while let Some(field) = fields.next_key::<String>()? {
+            match field.as_str() {
+                name if name == key => fields.next_value_seed(Items { page, collection })?,
+                "nextPageToken" => page.next_token = fields.next_value::<Option<String>>()?.filter(|it| !it.is_empty()),
+                "unreachable" | "unreachables" | "missingZones" => {
+                    page.partial |= fields.next_value::<Option<Vec<IgnoredAny>>>()?.is_some_and(|it| !it.is_empty());
+                }
+                "warning" => {
+                    let warning: Value = fields.next_value()?;
+                    page.partial |= matches!(warning["code"].as_str(), Some("UNREACHABLE" | "PARTIAL_SUCCESS"));
+                }
+                "error" => return Err(serde::de::Error::unknown_field("error", &[])),
+                _ => fields.next_value::<IgnoredAny>().map(drop)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An array of items or, in an aggregated list, an object with a [`List`] for each scope.
+struct Items<'a> {
+    page: &'a mut Page,
+    collection: &'a Collection,
+}
+
+impl<'de> DeserializeSeed<'de> for Items<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        if self.collection.is_everywhere() { input.deserialize_any(self) } else { input.deserialize_seq(self) }
+    }
+}
+
+impl<'de> Visitor<'de> for Items<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("items")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while let Some(item) = items.next_element::<Value>()? {
+            let name = item["name"].as_str().map(str::to_owned);
+            match Resource::parse(self.collection, item) {
+                Ok(resource) => self.page.items.push(resource),
+                Err(_) => {
+                    tracing::warn!(collection = %self.collection, ?name, "cannot read an item of Google's list");
+                    self.page.partial = true;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut scopes: A) -> Result<(), A::Error> {
+        let Self { page, collection } = self;
+        while scopes.next_key::<IgnoredAny>()?.is_some() {
+            scopes.next_value_seed(List { page, collection, key: collection.kind().segment() })?;
+        }
+        Ok(())
+    }
+}
