@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use gcp_auth::{CustomServiceAccount, TokenProvider};
 use jiff::Timestamp;
@@ -91,8 +91,8 @@ async fn from_file(http: &Http, path: &Path) -> Fetched {
 
 async fn from_provider(provider: &dyn TokenProvider) -> Fetched {
     let token = provider.token(&SCOPES).await.map_err(provider_error)?;
-    let lifetime = SystemTime::from(token.expires_at()).duration_since(SystemTime::now());
-    Token::new(token.as_str(), lifetime.unwrap_or_default())
+    let seconds_left = token.expires_at().as_second() - Timestamp::now().as_second();
+    Token::new(token.as_str(), Duration::from_secs(seconds_left.try_into().unwrap_or(0)))
 }
 
 fn provider_error(error: gcp_auth::Error) -> ApiError {
