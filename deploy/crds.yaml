@@ -101,7 +101,8 @@ spec:
                     description: When it ends, and Google takes the hardware back.
                     format: date-time
                     maxLength: 64
-                    pattern: ^[1-8][-0-9]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    pattern: >-
+                      ^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                   machineType:
                     description: "The machine type. Default: the usual one for the accelerator."
@@ -114,7 +115,8 @@ spec:
                     description: When the period starts, such as `2027-02-01T00:00:00Z`.
                     format: date-time
                     maxLength: 64
-                    pattern: ^[1-8][-0-9]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    pattern: >-
+                      ^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                   topology:
                     description: The layout of the chips, where `accelerator` names only the generation.
@@ -830,14 +832,17 @@ spec:
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
-                        - message: write the object's metadata.name alone
-                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                        - message: >-
+                            use lower-case letters, digits, hyphens and dots; start and end with a letter
+                            or digit
+                          rule: >-
+                            self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                       namespace:
                         description: "Its namespace. Default: this object's. Another namespace needs a CapacityPolicy that grants the reservation."
                         maxLength: 63
                         type: string
                         x-kubernetes-validations:
-                        - message: write the name of a namespace
+                        - message: write the name of a namespace, in lower-case letters, digits and hyphens
                           rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                       placement:
                         description: "`HealthySubBlock` gives each replica a healthy sub-block with room, in an All Capacity reservation."
@@ -955,14 +960,17 @@ spec:
                               maxLength: 253
                               type: string
                               x-kubernetes-validations:
-                              - message: write the object's metadata.name alone
-                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                              - message: >-
+                                  use lower-case letters, digits, hyphens and dots; start and end with a letter
+                                  or digit
+                                rule: >-
+                                  self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                             namespace:
                               description: "Its namespace. Default: this object's. Another namespace needs a CapacityPolicy that grants the reservation."
                               maxLength: 63
                               type: string
                               x-kubernetes-validations:
-                              - message: write the name of a namespace
+                              - message: write the name of a namespace, in lower-case letters, digits and hyphens
                                 rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                             placement:
                               description: "`HealthySubBlock` gives each replica a healthy sub-block with room, in an All Capacity reservation."
@@ -1291,8 +1299,11 @@ spec:
                               maxLength: 253
                               type: string
                               x-kubernetes-validations:
-                              - message: write the object's metadata.name alone
-                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                              - message: >-
+                                  use lower-case letters, digits, hyphens and dots; start and end with a letter
+                                  or digit
+                                rule: >-
+                                  self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                           required:
                           - key
                           - name
@@ -1314,8 +1325,11 @@ spec:
                               maxLength: 253
                               type: string
                               x-kubernetes-validations:
-                              - message: write the object's metadata.name alone
-                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                              - message: >-
+                                  use lower-case letters, digits, hyphens and dots; start and end with a letter
+                                  or digit
+                                rule: >-
+                                  self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                           required:
                           - key
                           - name
@@ -1389,8 +1403,11 @@ spec:
                             maxLength: 253
                             type: string
                             x-kubernetes-validations:
-                            - message: write the object's metadata.name alone
-                              rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                            - message: >-
+                                use lower-case letters, digits, hyphens and dots; start and end with a letter
+                                or digit
+                              rule: >-
+                                self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                         required:
                         - key
                         - name
@@ -1412,8 +1429,11 @@ spec:
                             maxLength: 253
                             type: string
                             x-kubernetes-validations:
-                            - message: write the object's metadata.name alone
-                              rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                            - message: >-
+                                use lower-case letters, digits, hyphens and dots; start and end with a letter
+                                or digit
+                              rule: >-
+                                self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                         required:
                         - key
                         - name
@@ -1869,14 +1889,17 @@ spec:
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
-                        - message: write the object's metadata.name alone
-                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                        - message: >-
+                            use lower-case letters, digits, hyphens and dots; start and end with a letter
+                            or digit
+                          rule: >-
+                            self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                       namespace:
                         description: "Its namespace. Default: this object's. Another namespace needs a CapacityPolicy that grants the reservation."
                         maxLength: 63
                         type: string
                         x-kubernetes-validations:
-                        - message: write the name of a namespace
+                        - message: write the name of a namespace, in lower-case letters, digits and hyphens
                           rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                       placement:
                         description: "`HealthySubBlock` gives each replica a healthy sub-block with room, in an All Capacity reservation."
@@ -2019,7 +2042,7 @@ spec:
                       - message: >-
                           use letters, digits, hyphens, underscores and dots; start and end with a letter
                           or digit
-                        rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$')
+                        rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?)$')
                     description: Kubernetes labels on the nodes. Changed in place.
                     maxProperties: 64
                     type: object
@@ -2029,7 +2052,7 @@ spec:
                         underscores and dots
                       rule: >-
                         self.all(key, key.size() <= 317 &&
-                        key.matches(r'^(([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)$'))
+                        key.matches(r'^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
                   localSsdCount:
                     description: "The number of local SSDs, used as ephemeral storage. Default: those that come with the machine type."
                     format: int32
@@ -2116,7 +2139,8 @@ spec:
                           - message: >-
                               write a key as NAME or example.com/NAME, in letters, digits, hyphens,
                               underscores and dots
-                            rule: self.matches(r'^(([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)$')
+                            rule: >-
+                              self.matches(r'^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')
                         value:
                           description: The value.
                           maxLength: 63
@@ -2125,7 +2149,7 @@ spec:
                           - message: >-
                               use letters, digits, hyphens, underscores and dots; start and end with a letter
                               or digit
-                            rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$')
+                            rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?)$')
                       required:
                       - effect
                       - key
@@ -2431,7 +2455,8 @@ spec:
                       - message: >-
                           write a key as NAME or example.com/NAME, in letters, digits, hyphens,
                           underscores and dots
-                        rule: self.matches(r'^(([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)$')
+                        rule: >-
+                          self.matches(r'^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')
                     value:
                       description: The value.
                       maxLength: 63
@@ -2440,7 +2465,7 @@ spec:
                       - message: >-
                           use letters, digits, hyphens, underscores and dots; start and end with a letter
                           or digit
-                        rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$')
+                        rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?)$')
                   required:
                   - effect
                   - key
@@ -2592,14 +2617,17 @@ spec:
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
-                        - message: write the object's metadata.name alone
-                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                        - message: >-
+                            use lower-case letters, digits, hyphens and dots; start and end with a letter
+                            or digit
+                          rule: >-
+                            self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                       namespace:
                         description: "Its namespace. Default: this object's. Another namespace needs a CapacityPolicy that grants the reservation."
                         maxLength: 63
                         type: string
                         x-kubernetes-validations:
-                        - message: write the name of a namespace
+                        - message: write the name of a namespace, in lower-case letters, digits and hyphens
                           rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                       placement:
                         description: "`HealthySubBlock` gives each replica a healthy sub-block with room, in an All Capacity reservation."
@@ -2755,8 +2783,11 @@ spec:
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
-                          - message: write the object's metadata.name alone
-                            rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                          - message: >-
+                              use lower-case letters, digits, hyphens and dots; start and end with a letter
+                              or digit
+                            rule: >-
+                              self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                       required:
                       - key
                       - name
@@ -2778,8 +2809,11 @@ spec:
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
-                          - message: write the object's metadata.name alone
-                            rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                          - message: >-
+                              use lower-case letters, digits, hyphens and dots; start and end with a letter
+                              or digit
+                            rule: >-
+                              self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                       required:
                       - key
                       - name
@@ -2834,7 +2868,8 @@ spec:
                     description: Do not start before this time.
                     format: date-time
                     maxLength: 64
-                    pattern: ^[1-8][-0-9]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    pattern: >-
+                      ^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                   validFor:
                     description: >-
@@ -2852,7 +2887,8 @@ spec:
                     description: Give up if nothing is granted by this time.
                     format: date-time
                     maxLength: 64
-                    pattern: ^[1-8][-0-9]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    pattern: >-
+                      ^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                 type: object
                 x-kubernetes-validations:
@@ -3312,13 +3348,15 @@ spec:
                   maintenance.
                 format: date-time
                 maxLength: 64
-                pattern: ^[1-8][-0-9]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                pattern: >-
+                  ^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               notBefore:
                 description: "Start nothing before this time. Default: now."
                 format: date-time
                 maxLength: 64
-                pattern: ^[1-8][-0-9]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                pattern: >-
+                  ^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               reservationRef:
                 description: The reservation to maintain.
@@ -3328,14 +3366,17 @@ spec:
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
-                    - message: write the object's metadata.name alone
-                      rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    - message: >-
+                        use lower-case letters, digits, hyphens and dots; start and end with a letter
+                        or digit
+                      rule: >-
+                        self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                   namespace:
                     description: "Its namespace. Default: this object's. Another namespace needs a CapacityPolicy that grants the reservation."
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
-                    - message: write the name of a namespace
+                    - message: write the name of a namespace, in lower-case letters, digits and hyphens
                       rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                 required:
                 - name
@@ -3623,7 +3664,8 @@ spec:
                   report. At most 24 hours ahead.
                 format: date-time
                 maxLength: 64
-                pattern: ^[1-8][-0-9]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                pattern: >-
+                  ^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               reservationRef:
                 description: The reservation that the host belongs to.
@@ -3633,14 +3675,17 @@ spec:
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
-                    - message: write the object's metadata.name alone
-                      rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    - message: >-
+                        use lower-case letters, digits, hyphens and dots; start and end with a letter
+                        or digit
+                      rule: >-
+                        self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                   namespace:
                     description: "Its namespace. Default: this object's. Another namespace needs a CapacityPolicy that grants the reservation."
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
-                    - message: write the name of a namespace
+                    - message: write the name of a namespace, in lower-case letters, digits and hyphens
                       rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                 required:
                 - name
@@ -3930,7 +3975,8 @@ spec:
                           - message: >-
                               write a key as NAME or example.com/NAME, in letters, digits, hyphens,
                               underscores and dots
-                            rule: self.matches(r'^(([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)$')
+                            rule: >-
+                              self.matches(r'^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')
                         operator:
                           description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
                           enum:
@@ -3948,7 +3994,7 @@ spec:
                             - message: >-
                                 use letters, digits, hyphens, underscores and dots; start and end with a letter
                                 or digit
-                              rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$')
+                              rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?)$')
                           maxItems: 64
                           type: array
                       required:
@@ -3971,7 +4017,7 @@ spec:
                       - message: >-
                           use letters, digits, hyphens, underscores and dots; start and end with a letter
                           or digit
-                        rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$')
+                        rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?)$')
                     description: Labels that a namespace must have.
                     maxProperties: 64
                     type: object
@@ -3981,7 +4027,7 @@ spec:
                         underscores and dots
                       rule: >-
                         self.all(key, key.size() <= 317 &&
-                        key.matches(r'^(([-a-z0-9.]+/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)$'))
+                        key.matches(r'^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
                 type: object
               namespaces:
                 description: The namespaces that the policy applies to. Set this or `namespaceSelector`.

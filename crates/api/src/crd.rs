@@ -115,3 +115,65 @@ fn visit(schema: &mut JSONSchemaProps, change: &impl Fn(&mut JSONSchemaProps)) {
         visit(value, change);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Every schema at or below `field` of each kind, with its path.
+    fn schemas(field: &str) -> Vec<(String, Value)> {
+        let pointer = format!("/spec/versions/0/schema/openAPIV3Schema/properties/{field}");
+        let mut found: Vec<_> = Kind::iter()
+            .filter_map(|kind| Some((kind.to_string(), json!(kind.crd()).pointer(&pointer)?.clone())))
+            .collect();
+        let mut next = 0;
+        while let Some((path, schema)) = found.get(next).cloned() {
+            let properties = schema["properties"].as_object().into_iter().flatten();
+            found.extend(properties.map(|(name, inner)| (format!("{path}.{name}"), inner.clone())));
+            let members = ["items", "additionalProperties"].into_iter().filter_map(|keyword| schema.get(keyword));
+            found.extend(members.map(|inner| (format!("{path}[]"), inner.clone())));
+            next += 1;
+        }
+        found
+    }
+
+    fn paths(schemas: Vec<(String, Value)>, test: impl Fn(&str, &Value) -> bool) -> Vec<String> {
+        schemas.into_iter().filter(|(path, schema)| test(path, schema)).map(|(path, _)| path).collect()
+    }
+
+    #[test]
+    fn everything_in_a_spec_is_bounded() {
+        let unbounded = paths(schemas("spec"), |_, schema| {
+            let has = |keyword: &str| schema.get(keyword).is_some();
+            match schema["type"].as_str().unwrap() {
+                "string" => !has("maxLength") && !has("enum"),
+                "integer" => !has("minimum") || !has("maximum"),
+                "array" => !has("maxItems"),
+                _ => has("additionalProperties") && !has("maxProperties"),
+            }
+        });
+        assert_eq!(unbounded, [""; 0]);
+    }
+
+    #[test]
+    fn every_field_is_described() {
+        let all = [schemas("spec"), schemas("status")].concat();
+        assert_eq!(paths(all, |path, schema| !path.ends_with("[]") && schema["description"].is_null()), [""; 0]);
+    }
+
+    #[test]
+    fn the_only_default_in_a_spec_is_the_one_that_scaling_needs() {
+        let defaulted = paths(schemas("spec"), |_, schema| schema.get("default").is_some());
+        assert_eq!(defaulted, ["TpuSlice.replicas", "ReservedNodePool.replicas"]);
+    }
+
+    #[test]
+    fn each_definition_takes_under_a_quarter_of_what_client_side_apply_can_hold() {
+        for crd in crds() {
+            let bytes = json!(crd).to_string().len();
+            assert!(bytes < 262_144 / 4, "{} takes {bytes} bytes", crd.name_any());
+        }
+    }
+}

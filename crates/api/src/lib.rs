@@ -9,9 +9,11 @@ pub mod names;
 mod schema;
 mod spec;
 mod status;
+mod validation;
 
 pub use crd::crds;
 pub use kinds::*;
 pub use managed::{Kind, Managed};
 pub use spec::*;
 pub use status::*;
+pub use validation::{FieldPath, Step, Violation, nearest, validate, validate_edit};

@@ -168,3 +168,26 @@ pub enum LabelOperator {
     Exists,
     DoesNotExist,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_selector_matches_as_it_does_in_kubernetes() {
+        let labels = BTreeMap::from([("team".to_owned(), "vision".to_owned())]);
+        for (selector, expected) in [
+            ("{}", true),
+            ("matchLabels: {team: vision}", true),
+            ("matchLabels: {team: vision, tier: gold}", false),
+            ("matchExpressions: [{key: team, operator: In, values: [speech, vision]}]", true),
+            ("matchExpressions: [{key: team, operator: NotIn, values: [vision]}]", false),
+            ("matchExpressions: [{key: tier, operator: NotIn, values: [gold]}]", true),
+            ("matchExpressions: [{key: tier, operator: Exists}]", false),
+            ("matchExpressions: [{key: tier, operator: DoesNotExist}]", true),
+        ] {
+            let parsed: NamespaceSelector = serde_saphyr::from_str(selector).unwrap();
+            assert_eq!(parsed.matches(&labels), expected, "{selector}");
+        }
+    }
+}

@@ -10,6 +10,7 @@ const NAME: &str = "[a-z]([-a-z0-9]*[a-z0-9])?";
 const PROJECT: &str = "[a-z0-9][-a-z0-9.:]*";
 const ZONE: &str = "[a-z]+(-[a-z]+)+[0-9]+-[a-z][a-z0-9]*";
 const REGION: &str = "[a-z]+(-[a-z]+)+[0-9]+";
+const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
 
 fn each_string(schema: &mut Schema, change: impl FnOnce(&mut Schema)) {
     match ["/items", "/additionalProperties"].into_iter().find(|inner| schema.pointer(inner).is_some()) {
@@ -49,8 +50,9 @@ forms! {
     name: 63, "{NAME}", "use lower-case letters, digits and hyphens; start with a letter and do not end with a hyphen";
     node_name: 63, "[A-Za-z0-9][-A-Za-z0-9_.]*", "use letters, digits, hyphens, underscores and dots";
     block: 128, "[a-z0-9][-a-z0-9]*", "write the name that the reservation's status shows, with no path before it";
-    object_name: 253, "[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "write the object's metadata.name alone";
-    namespace: 63, "[a-z0-9]([-a-z0-9]*[a-z0-9])?", "write the name of a namespace";
+    object_name: 253, "{DNS_LABEL}([.]{DNS_LABEL})*",
+        "use lower-case letters, digits, hyphens and dots; start and end with a letter or digit";
+    namespace: 63, "{DNS_LABEL}", "write the name of a namespace, in lower-case letters, digits and hyphens";
     key: 253, "[-A-Za-z0-9_.]+", "use letters, digits, hyphens, underscores and dots";
     link: 512, "[A-Za-z0-9][-A-Za-z0-9_.:/]*", "write a name, or a path such as projects/PROJECT/global/...";
     service_account: 254, "default|[-A-Za-z0-9_.+]+@[-A-Za-z0-9.]+", "write the service account's email address";
@@ -83,7 +85,7 @@ pub(crate) fn accelerator(schema: &mut Schema) {
 /// The `date-time` format alone admits years, offsets and fractions that the operator cannot read.
 pub(crate) fn time(schema: &mut Schema) {
     up_to(64)(schema);
-    let pattern = r"^[1-8][-0-9]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$";
+    let pattern = r"^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$";
     schema.insert("pattern".into(), pattern.into());
 }
 
@@ -99,12 +101,16 @@ pub(crate) fn cloud_labels(schema: &mut Schema) {
     keys(schema, 63, &format!("[a-z[:^ascii:]]{rest}"), fix);
 }
 
-const LABEL_WORD: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?";
+const LABEL_WORD: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
 const LABEL_KEY_FIX: &str =
     "write a key as NAME or example.com/NAME, in letters, digits, hyphens, underscores and dots";
 
+fn label_key_pattern() -> String {
+    format!("({DNS_LABEL}([.]{DNS_LABEL})*/)?{LABEL_WORD}")
+}
+
 pub(crate) fn label_key(schema: &mut Schema) {
-    form(schema, 317, &format!("([-a-z0-9.]+/)?{LABEL_WORD}"), LABEL_KEY_FIX);
+    form(schema, 317, &label_key_pattern(), LABEL_KEY_FIX);
 }
 
 pub(crate) fn label_value(schema: &mut Schema) {
@@ -115,7 +121,13 @@ pub(crate) fn label_value(schema: &mut Schema) {
 /// Labels on Kubernetes objects.
 pub(crate) fn labels(schema: &mut Schema) {
     label_value(schema);
-    keys(schema, 317, &format!("([-a-z0-9.]+/)?{LABEL_WORD}"), LABEL_KEY_FIX);
+    keys(schema, 317, &label_key_pattern(), LABEL_KEY_FIX);
+}
+
+/// Annotations on Kubernetes objects, whose keys may have a prefix in either case.
+pub(crate) fn annotations(schema: &mut Schema) {
+    up_to(262_144)(schema);
+    keys(schema, 317, &format!("(?i){}", label_key_pattern()), LABEL_KEY_FIX);
 }
 
 /// VM metadata.

@@ -76,3 +76,25 @@ impl JsonSchema for Duration {
         schema
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_and_written_as_people_write_them() {
+        for (written, seconds, printed) in
+            [("90s", 90, "1m30s"), ("1h30m", 5_400, "1h30m"), ("7d", 604_800, "7d"), ("0m", 0, "0s")]
+        {
+            let duration: Duration = written.parse().unwrap();
+            assert_eq!((duration.0.as_secs(), duration.to_string().as_str()), (seconds, printed));
+        }
+    }
+
+    #[test]
+    fn what_has_no_fixed_positive_length_is_refused() {
+        for written in ["", "30", "-5m", "1 month", "soon"] {
+            assert_eq!(written.parse::<Duration>(), Err(InvalidDuration), "{written}");
+        }
+    }
+}

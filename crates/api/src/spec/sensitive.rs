@@ -28,3 +28,15 @@ impl fmt::Debug for Sensitive {
         formatter.write_str("<hidden>")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Vm;
+
+    #[test]
+    fn scripts_and_metadata_values_stay_out_of_debug_output() {
+        let vm: Vm = serde_saphyr::from_str("{startupScript: hunter2, metadata: {token: hunter2}}").unwrap();
+        assert!(!format!("{vm:?}").contains("hunter2"));
+        assert_eq!(vm.metadata["token"].expose(), "hunter2");
+    }
+}

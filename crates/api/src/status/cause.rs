@@ -106,6 +106,8 @@ impl Cause {
                 | Self::DeadlinePassed
                 | Self::DuplicateRequest
                 | Self::RequestDeclined
+                | Self::RunFinished
+                | Self::RepairExhausted
         )
     }
 

@@ -24,3 +24,27 @@ pub(crate) fn items<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer
     let items = Vec::<Value>::deserialize(deserializer)?;
     Ok(items.into_iter().filter_map(|item| T::deserialize(item).ok()).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Cause, ConditionType, TpuSliceStatus};
+
+    #[test]
+    fn a_status_from_a_later_release_keeps_all_that_can_be_read() {
+        let condition = |type_| json!({"type": type_, "status": "True", "reason": "R", "lastTransitionTime": "2027-01-01T00:00:00Z"});
+        let status: TpuSliceStatus = serde_json::from_value(json!({
+            "observedGeneration": 4,
+            "phase": "Hibernating",
+            "pending": {"cause": "SolarFlare", "message": "wait"},
+            "conditions": [condition("Blessed"), condition("Ready")],
+            "slices": "two",
+            "replicas": 2,
+            "novelty": true,
+        }))
+        .unwrap();
+        assert_eq!((status.summary.observed_generation, status.summary.phase, status.replicas), (4, None, 2));
+        assert!(status.summary.is_true(ConditionType::Ready));
+        assert_eq!(status.summary.pending.unwrap().cause, Cause::Unknown);
+    }
+}

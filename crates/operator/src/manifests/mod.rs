@@ -1,0 +1,129 @@
+//! Reads manifests as kubectl does, and holds slicekeeper's own objects to the cluster's validation.
+//!
+//! `files` finds the text, `documents` cuts it up, `tree` parses each piece and `objects` picks ours
+//! out. Each piece stands alone, so a bad document or file never hides the others.
+
+mod documents;
+mod files;
+mod limits;
+mod objects;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::fmt;
+use std::io::Read;
+use std::path::PathBuf;
+
+use serde_json::Value;
+use slicekeeper_api::Kind;
+
+/// One of slicekeeper's objects, or a stretch of input that could not be read.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    /// As written, like `name`; empty where the input does not say. Both are safe to print.
+    pub kind: String,
+    pub name: String,
+    pub namespace: Option<String>,
+    pub location: Location,
+    pub object: Result<Object, Vec<Problem>>,
+}
+
+/// An object that the cluster would accept, as it would store it.
+#[derive(Debug)]
+pub(crate) struct Object {
+    pub kind: Kind,
+    pub json: Value,
+}
+
+/// Prints as `FILE:LINE: FIELD: MESSAGE`, which editors and CI systems turn into links.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Problem {
+    pub location: Location,
+    pub field: Option<String>,
+    /// What is wrong, and the fix.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Location {
+    pub file: String,
+    /// Counted from 1. `None` stands for the file as a whole.
+    pub line: Option<usize>,
+}
+
+/// Why a file or a document cannot be read.
+#[derive(Debug)]
+struct Unreadable {
+    line: Option<usize>,
+    message: String,
+}
+
+/// Reads files, folders with all that is below them, and `stdin` for the path `-`. Entries come in
+/// the order of the input; objects of other API groups are passed over.
+pub(crate) fn read(paths: &[PathBuf], mut stdin: impl Read) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for path in paths {
+        files::each(path, &mut stdin, |file, text| {
+            let file = printable(file);
+            match text {
+                Ok(text) => entries.extend(read_text(&file, &text)),
+                Err(unreadable) => entries.push(unreadable.into_entry(&file)),
+            }
+        });
+    }
+    entries
+}
+
+fn read_text(file: &str, text: &str) -> Vec<Entry> {
+    let documents = documents::split(text);
+    if documents.len() > limits::DOCUMENTS {
+        let message = format!("holds more than {} documents: split the file", limits::DOCUMENTS);
+        return vec![Unreadable { line: None, message }.into_entry(file)];
+    }
+    let mut entries = Vec::new();
+    let mut alias_budget = limits::ALIAS_BYTES;
+    for document in documents {
+        match tree::parse(&document, &mut alias_budget) {
+            Ok(roots) => roots.iter().for_each(|root| objects::collect(file, root, &mut entries)),
+            Err(unreadable) => entries.push(unreadable.into_entry(file)),
+        }
+    }
+    entries
+}
+
+/// Keeps a terminal's control codes out of text that is shown back to the user.
+fn printable(text: &str) -> String {
+    text.chars().take(1_024).map(|letter| if letter.is_control() { '\u{fffd}' } else { letter }).collect()
+}
+
+impl Unreadable {
+    fn at(line: usize, message: impl Into<String>) -> Self {
+        Self { line: Some(line), message: message.into() }
+    }
+
+    fn into_entry(self, file: &str) -> Entry {
+        let location = Location { file: file.to_owned(), line: self.line };
+        let problem = Problem { location: location.clone(), field: None, message: printable(&self.message) };
+        Entry { kind: String::new(), name: String::new(), namespace: None, location, object: Err(vec![problem]) }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(formatter, "{}:{line}", self.file),
+            None => formatter.write_str(&self.file),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.field {
+            Some(field) => write!(formatter, "{}: {field}: {}", self.location, self.message),
+            None => write!(formatter, "{}: {}", self.location, self.message),
+        }
+    }
+}
