@@ -1,5 +1,6 @@
 //! A real Kubernetes control plane and a Google Cloud emulator on loopback, for trying and testing slicekeeper.
 
+pub mod autoscaler;
 pub mod control_plane;
 pub mod process;
 pub mod programs;

@@ -40,6 +40,11 @@ pub trait Api: Sync {
     /// The URL prefixes that it serves, such as `/compute/v1/`.
     fn prefixes(&self) -> &'static [&'static str];
 
+    /// Whether a path under one of its prefixes is its own. Of the APIs that share a prefix, the first to say so answers.
+    fn claims(&self, _prefix: &str, _path: &str) -> bool {
+        true
+    }
+
     /// Answers one call.
     fn call(&self, world: &mut World, request: &Request) -> Result<Reply>;
 

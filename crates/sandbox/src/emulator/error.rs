@@ -85,6 +85,11 @@ impl Error {
         Self::bad_request(format!("Required field '{field}' not specified")).reason("required")
     }
 
+    /// The refusal of a field that this version of the API does not have.
+    pub fn unknown_field(field: &str) -> Self {
+        Self::bad_request(format!("Invalid JSON payload received. Unknown name \"{field}\": Cannot find field."))
+    }
+
     /// Compute's 404.
     pub fn not_found(path: &str) -> Self {
         Self::new(Rpc::NotFound, format!("The resource '{path}' was not found"))

@@ -113,3 +113,23 @@ pub(super) fn drop_nulls(value: &mut Value) {
         _ => {}
     }
 }
+
+/// Drops false, zero, empty and unspecified members, as GKE and Cloud TPU do. Users' maps keep all their entries.
+pub(super) fn drop_defaults(value: &mut Value) {
+    const MAPS: [&str; 3] = ["labels", "metadata", "resourceLabels"];
+    match value {
+        Value::Object(members) => members.retain(|key, member| match member {
+            Value::Object(entries) if MAPS.contains(&key.as_str()) => !entries.is_empty(),
+            Value::Null | Value::Bool(false) => false,
+            Value::Number(number) => number.as_u64() != Some(0),
+            Value::String(text) => !text.is_empty() && !text.ends_with("UNSPECIFIED"),
+            Value::Array(items) if items.is_empty() => false,
+            _ => {
+                drop_defaults(member);
+                true
+            }
+        }),
+        Value::Array(items) => items.iter_mut().for_each(drop_defaults),
+        _ => {}
+    }
+}

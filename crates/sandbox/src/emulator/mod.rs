@@ -8,8 +8,10 @@ mod api;
 pub mod compute;
 mod error;
 mod fields;
+pub mod gke;
 pub mod hardware;
 mod json;
+mod names;
 mod operation;
 pub mod projects;
 mod reply;
@@ -17,6 +19,7 @@ mod request;
 mod server;
 mod settings;
 mod store;
+pub mod tpu;
 mod world;
 
 use std::net::Ipv4Addr;
@@ -35,7 +38,7 @@ pub use store::{Render, Store};
 pub use world::{Shared, World};
 
 /// The APIs that are served.
-const APIS: &[&dyn Api] = &[&compute::Compute];
+const APIS: &[&dyn Api] = &[&compute::Compute, &tpu::Tpu, &gke::Gke];
 
 /// A running emulator. Dropping it stops the server.
 pub struct Emulator {

@@ -24,9 +24,9 @@ async fn answer(
     body: Bytes,
 ) -> (StatusCode, String) {
     let mut prefixes = APIS.iter().flat_map(|api| api.prefixes().iter().map(move |prefix| (api, *prefix)));
-    let Some((api, prefix, path)) =
-        prefixes.find_map(|(api, prefix)| Some((api, prefix, uri.path().strip_prefix(prefix)?)))
-    else {
+    let Some((api, prefix, path)) = prefixes.find_map(|(api, prefix)| {
+        Some((api, prefix, uri.path().strip_prefix(prefix).filter(|path| api.claims(prefix, path))?))
+    }) else {
         return (StatusCode::NOT_FOUND, Error::no_such_method(method, uri.path()).body(Service::Compute).to_string());
     };
     let mut world = world.lock();

@@ -3,6 +3,9 @@
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use super::gke::GkeSettings;
+use super::tpu::TpuSettings;
+
 /// The emulator's pace and sizes. All times but `latency_ms` run on the emulator's clock.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -29,6 +32,8 @@ pub struct Settings {
     pub log_bodies: bool,
     /// The bearer tokens that are accepted. Absent: any, or none.
     pub tokens: Option<Vec<String>>,
+    pub gke: GkeSettings,
+    pub tpu: TpuSettings,
 }
 
 impl Default for Settings {
@@ -45,6 +50,8 @@ impl Default for Settings {
             log_size: 100_000,
             log_bodies: true,
             tokens: None,
+            gke: GkeSettings::default(),
+            tpu: TpuSettings::default(),
         }
     }
 }
@@ -76,6 +83,6 @@ impl Settings {
     }
 }
 
-fn millis(count: u32) -> SignedDuration {
+pub(super) fn millis(count: u32) -> SignedDuration {
     SignedDuration::from_millis(count.into())
 }

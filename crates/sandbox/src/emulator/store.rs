@@ -116,6 +116,12 @@ impl<T: Render> Store<T> {
         from.map(|(collection, _)| collection.as_str()).take_while(move |collection| collection.starts_with(prefix))
     }
 
+    /// A project's resources in one of GKE's or Cloud TPU's locations, or in all for `-`.
+    pub fn in_location(&self, project: &str, location: &str) -> Vec<&T> {
+        let location = if location == "-" { String::new() } else { format!("{location}/") };
+        self.collections(&format!("projects/{project}/locations/{location}")).flat_map(|it| self.list(it)).collect()
+    }
+
     /// Every resource's path.
     pub fn paths(&self) -> impl Iterator<Item = String> {
         self.collections.iter().flat_map(|(parent, names)| names.keys().map(move |name| format!("{parent}/{name}")))

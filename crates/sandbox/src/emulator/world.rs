@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
 
 use super::operation::Sabotage;
 use super::projects::Projects;
-use super::{Settings, compute, hardware};
+use super::{Settings, compute, gke, hardware, tpu};
 
 pub(super) type Task = Box<dyn FnOnce(&mut World) + Send>;
 
@@ -17,6 +18,8 @@ pub struct World {
     pub settings: Settings,
     pub projects: Projects,
     pub compute: compute::State,
+    pub(super) gke: gke::State,
+    pub(super) tpu: tpu::State,
     pub(super) hardware: hardware::State,
     /// What an injected fault does to the operation that the current call starts.
     pub(super) sabotage: Option<Sabotage>,
@@ -33,6 +36,8 @@ impl World {
             projects: Projects::default(),
             compute: compute::State::default(),
             hardware: hardware::State::default(),
+            gke: gke::State::default(),
+            tpu: tpu::State::default(),
             sabotage: None,
             now: Timestamp::now(),
             ahead: SignedDuration::ZERO,
@@ -79,6 +84,11 @@ impl World {
         self.catch_up();
     }
 
+    /// When the next task falls due.
+    pub(crate) fn next_task(&self) -> Option<Timestamp> {
+        self.tasks.first_key_value().map(|((time, _), _)| *time)
+    }
+
     fn catch_up(&mut self) {
         let present = Timestamp::now().checked_add(self.ahead).unwrap_or(Timestamp::MAX).max(self.now);
         loop {
@@ -93,17 +103,32 @@ impl World {
 
 /// A handle on the world.
 #[derive(Clone)]
-pub struct Shared(Arc<Mutex<World>>);
+pub struct Shared {
+    world: Arc<Mutex<World>>,
+    touched: Arc<Notify>,
+}
 
 impl Shared {
     pub(super) fn new(world: World) -> Self {
-        Self(Arc::new(Mutex::new(world)))
+        Self { world: Arc::new(Mutex::new(world)), touched: Arc::default() }
     }
 
     /// Locks the world, first bringing it up to the present: nothing runs in the background.
     pub fn lock(&self) -> MutexGuard<'_, World> {
-        let mut world = self.0.lock();
+        let world = self.lock_quietly();
+        self.touched.notify_one();
+        world
+    }
+
+    /// Like [`Shared::lock`], for the one task that waits in [`Shared::touched`] and must not wake itself.
+    pub(crate) fn lock_quietly(&self) -> MutexGuard<'_, World> {
+        let mut world = self.world.lock();
         world.catch_up();
         world
+    }
+
+    /// Waits until someone else has locked the world, and so may have changed it.
+    pub(crate) async fn touched(&self) {
+        self.touched.notified().await;
     }
 }
