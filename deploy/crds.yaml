@@ -2449,23 +2449,10 @@ spec:
                       type: string
                     key:
                       description: The key that a pod's toleration names.
-                      maxLength: 317
                       type: string
-                      x-kubernetes-validations:
-                      - message: >-
-                          write a key as NAME or example.com/NAME, in letters, digits, hyphens,
-                          underscores and dots
-                        rule: >-
-                          self.matches(r'^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$')
                     value:
                       description: The value.
-                      maxLength: 63
                       type: string
-                      x-kubernetes-validations:
-                      - message: >-
-                          use letters, digits, hyphens, underscores and dots; start and end with a letter
-                          or digit
-                        rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?)$')
                   required:
                   - effect
                   - key

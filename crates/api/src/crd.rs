@@ -73,17 +73,24 @@ fn columns(what_and_size: Option<(&str, &str)>, own: Vec<Column>) -> Vec<Column>
 }
 
 fn finish(root: &mut JSONSchemaProps) {
-    visit(root, &tidy);
+    visit(root, tidy);
     let properties = root.properties.get_or_insert_default();
     let description = properties.get("spec").and_then(|spec| spec.description.clone());
     if let Some(status) = properties.get_mut("status") {
-        // Reporting must never be refused, even when the operator is newer than its CRDs.
-        visit(status, &|schema| (schema.enum_, schema.default) = (None, None));
+        visit(status, loosen);
         // Without this, tools that wait for readiness take an object with no status to be done.
         status.default = Some(JSON(json!({"observedGeneration": -1})));
     }
     root.description = description;
     root.title = None;
+}
+
+/// A report must never be refused, even when it quotes Google at length or the operator is newer than its CRDs.
+fn loosen(schema: &mut JSONSchemaProps) {
+    schema.default = None;
+    schema.enum_ = None;
+    schema.max_length = None;
+    schema.x_kubernetes_validations = None;
 }
 
 fn tidy(schema: &mut JSONSchemaProps) {
@@ -103,7 +110,7 @@ fn tidy(schema: &mut JSONSchemaProps) {
     }
 }
 
-fn visit(schema: &mut JSONSchemaProps, change: &impl Fn(&mut JSONSchemaProps)) {
+fn visit(schema: &mut JSONSchemaProps, change: fn(&mut JSONSchemaProps)) {
     change(schema);
     for property in schema.properties.iter_mut().flat_map(|properties| properties.values_mut()) {
         visit(property, change);
@@ -155,6 +162,13 @@ mod tests {
             }
         });
         assert_eq!(unbounded, [""; 0]);
+    }
+
+    #[test]
+    fn nothing_in_a_status_is_refused_for_its_content() {
+        let limits = ["enum", "maxItems", "maxLength", "maximum", "pattern", "x-kubernetes-validations"];
+        let limited = paths(schemas("status"), |_, schema| limits.iter().any(|limit| schema.get(limit).is_some()));
+        assert_eq!(limited, [""; 0]);
     }
 
     #[test]
