@@ -61,6 +61,7 @@ static CODES: &[Code] = &[
     vague(ApiDisabled, &["access not configured"]),
     vague(Preempted, &["preempted", "suspended"]),
     vague(MachineTypeUnavailable, &["aggregate reservation not exist"]),
+    vague(MaxSizeReached, &["limit exceeded"]),
     vague(AlreadyExists, &["already exists", "resource already exists", "duplicate", "6"]),
     vague(NotFound, &["not found", "resource not found", "5"]),
     vague(
@@ -96,7 +97,7 @@ static CODES: &[Code] = &[
             "14",
         ],
     ),
-    // These cover causes with opposite remedies, so the status beside them decides nothing either.
+    // These cover causes with opposite remedies, so a 400 or 409 beside them decides nothing either.
     vague(
         Unknown,
         &["condition not met", "failed precondition", "resource exhausted", "invalid reservation", "8", "9"],
@@ -149,14 +150,16 @@ pub(super) fn specific(reading: &Reading, worded: Option<Cause>) -> Option<Cause
 
 /// The last resort: a vague code, or else the status.
 pub(super) fn general(reading: &Reading) -> Option<Cause> {
-    let coded = CODES.iter().find(|&row| reading.codes.iter().any(|&code| std::ptr::eq(code, row)));
-    coded.map(|code| code.cause).or(match reading.status {
-        Some(400) => Some(InvalidConfiguration),
-        Some(401 | 403) => Some(PermissionDenied),
-        Some(404) => Some(NotFound),
-        Some(409) => Some(AlreadyExists),
-        Some(429) => Some(RateLimited),
-        Some(408 | 500 | 502..=504) => Some(Transient),
+    let quoted = |row: &&Code| reading.codes.iter().any(|&code| std::ptr::eq(code, *row));
+    match (CODES.iter().find(quoted).map(|code| code.cause), reading.status) {
+        (Some(Unknown), Some(400 | 409)) => None,
+        (Some(cause), _) if cause != Unknown => Some(cause),
+        (_, Some(400)) => Some(InvalidConfiguration),
+        (_, Some(401 | 403)) => Some(PermissionDenied),
+        (_, Some(404)) => Some(NotFound),
+        (_, Some(409)) => Some(AlreadyExists),
+        (_, Some(429)) => Some(RateLimited),
+        (_, Some(408 | 500 | 502..=504)) => Some(Transient),
         _ => None,
-    })
+    }
 }

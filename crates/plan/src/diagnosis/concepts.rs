@@ -44,9 +44,9 @@ concepts! {
     QUOTA: "quotas?";
     RATE: r"per.(user.per.)?(\d+.)?(second|minute|min|hour|day)s?|\w*per(minute|second|day)\w*|rate|qps|queries|requests limit",
         "(read|write|list|mutate|api|operation) requests|concurrent ~ (operations|requests)";
-    RESERVATION: r"(aggregate|future)?reservations?|path_(future)?reservation\w*|reserved capacity";
-    SETTING: "service.?accounts?|fields?|(runtime|tensorflow|node|master) version|secondary range|organi[sz]ation";
-    SIZE_LIMIT: "max(imum)? ~ (size|nodes?|node count|instances|vms|limit)|(size|node|node count|cluster.wide resource) limits?";
+    RESERVATION: r"(aggregate|future)?reservations?|path_(future)?reservation\w*|reserved (capacity|vms)";
+    SETTING: "service.?accounts?|fields?|referenced|(runtime|tensorflow|node|master) version|secondary range|organi[sz]ation";
+    SIZE_LIMIT: "max(imum)? ~ (size|nodes?|instances|vms|limit)|(size|node|node count|resource) limits?|zonal resources";
     TOPOLOGY: r"\w*topolog(y|ies)|gang (size|mode)|(tpu|slice) (configuration|shape|size)|pod slice";
 }
 
@@ -56,15 +56,19 @@ concepts! {
         "(was|been|is|were) deleted|unknown (zone|region|project|resource)";
     EXCEEDED: r"exceed\w*|exhaust\w*|reach(ed|es)?|hits?|over (the )?(quota|limit)|too many|used up|violat\w+";
     LACKING: "insufficient|not ~ (enough|sufficient)|not have ~ (available|free|capacity)|no (more|free|remaining|available|capacity)",
-        r"out of|lack(s|ing)?|short(age)?|exhaust\w*|deplet\w+|fully (consumed|used|utilized|allocated|booked)|(is|are) full";
+        r"out of (resources|capacity|quota|ips?|addresses|free|available)",
+        r"lack(s|ing)?|short(age)?|exhaust\w*|deplet\w+|fully (consumed|used|utilized|allocated|booked)|(is|are) full";
     MISFIT: r"mismatch\w*|incompatible|not ~ (match\w*|compatible|equal|consistent)|incorrect|differ(s|ent from)?|inconsistent",
         "conflicts? with|only compatible|(must|should) ~ (match|same)|no matching";
     OFF: "disabled|deactivated|not ~ (enabled|activated|active|been used|open|set up|configured|linked)|(to|must) be enabled",
-        "closed|suspended|delinquent|inactive";
-    REFUSED: "invalid|not (a )?valid|unsupported|not ~ (supported|support|allowed|permitted|recognized)|malformed|illegal|unrecognized",
-        "must|should|can not (be|use|have|specify|set|create|add|update|change|enable|attach|modify)|can only|only (be )?(supported|allowed|available|supports?)",
-        "(is|are) required|requires?|required field|immutable|out of range|too (long|short|large|small|early|late|big)|bad request|unknown (field|name)",
-        "mutually exclusive|at (most|least)|(smaller|larger|greater|less) than|overlaps?|duplicate|missing|deprecated|obsolete|please do not";
+        "(should|must|please|to) enable (the )?(service|api)";
+    REFUSED: "invalid|not (a )?valid|unsupported|not ~ (supported|support|allowed|permitted|recognized|applicable)",
+        "malformed|illegal|unrecognized|no valid|have to|needs? to|no more than|exceeds|expected ~ but",
+        "must|should|can only|only (be )?(supported|allowed|available|supports?)",
+        "can not (be|use|have|specify|set|create|add|update|change|enable|attach|modify|override|consume|contain)",
+        "(is|are) required|requires?|required field|immutable|out of range|too (long|short|large|small|early|late|big)|bad request",
+        "unknown (field|name)",
+        "mutually exclusive|at (most|least) [0-9]+|(smaller|larger|greater|less) than|overlaps?|duplicate|missing|deprecated|obsolete|please do not";
     UNOFFERED: "not ~ (available|offered|supported|support)|unavailable|unsupported";
 }
 
@@ -72,8 +76,13 @@ concepts! {
 concepts! {
     FOR_NOW: "currently|temporarily|at (this|the) (time|moment)|right now";
     ACCOUNT: "service.?accounts?|quota project";
-    OF_THE_ZONE: "(zone|region|location) ~ (does|has|is)|(to|not) (reserve|create ~ reservation)|capacity limit";
-    SUPPORT: "(un)?supported";
+    OF_THE_ZONE: "(zone|region|location) ~ (does|has|is)|(to|not) (reserve|create ~ reservation)|capacity limit",
+        "future reservation|calendar|(fulfill?|for) (the|this|your) reservation";
+    NOT_STOCK: "(un)?supported|service|backend";
+    NOT_NODES: "disks?|metadata|length|characters?|bytes";
+    IN_A_ZONE: r"in (this |the |that )?(requested )?(zone|region|location)|(zone|region|location) ([^ ]+ )?is";
+    ZONE_LACKS_IT: "^does not exist in zone";
+    CREATING_A_VM: "creation failed|failed to create";
     PLAIN_404: r"resource path_\w+ was not found";
     NONE_AVAILABLE: "reservations? ~ (not available|unavailable)|no ~ reservations?";
     BARE_INVALID_RESERVATION: r"invalid reservation( path_\w+)?$";
@@ -86,22 +95,26 @@ concepts! {
     BACKOFF: "in back.?off|back.?off after|backed off";
     BUSY: "(incompatible|conflicting|another|other|concurrent|ongoing|pending|running|many) operations?",
         "operation ~ (is currently|in progress|already running)|already has ~ operation",
-        "(currently|is) being (created|deleted|updated|upgraded|repaired)|(is|currently) (upgrading|reconciling|repairing|busy)";
-    DENIED: r"permissions? ~ denied|denied ~ permission|access ~ (denied|unauthorized)|(requir\w+|missing|lacks?|needs?) ~ permissions?",
+        "(currently|is) being (created|deleted|updated|upgraded|repaired)|(is|currently|state|status) (upgrading|reconciling|repairing|busy)",
+        "cluster ([^ ]+ )?is not (ready|running)";
+    BAD_FIELD: "invalid value for (field|argument)|invalid (argument|field)";
+    DENIED: r"(permissions?|request) ~ denied|(been|was|is) denied|denied ~ permission|access ~ (denied|unauthorized)|(requir\w+|missing|lacks?|needs?) ~ permissions?",
         "not (have|has|granted) ~ (permissions?|access|role)|not authori[sz]ed|insufficient (permissions?|privileges|authentication)",
         "(allow|white).?list(ed)?|no permission|not allowed to (access|use|act)|permissions? ~ (required|missing)";
     UNAUTHENTICATED: "unauthori[sz]ed|forbidden|unauthenticated|login required|reauthentication";
     EXPIRED: "expired|revoked|has ended";
     EXISTS: "already.exists?|already (been )?(created|taken)|name ~ already (in use|used)";
-    IN_USE: "(being|still|already|currently) (used|consumed|referenced)|in.use by|(is|are|still|already|currently) in.use",
+    IN_USE: "(being|been|still|already|currently) (used|consumed|referenced)|in.use (by|count)|(is|are|still|already|currently) in.use",
         r"delet\w+ ~ not (supported|allowed) (when|while)|not (be )?delet\w+ ~ (while|until|because|when|in state)|still has";
-    NOT_SHARED: "not ~ shared|same project as|not ~ consumer project|(different|another) project";
+    NOT_SHARED: "not (been |being )?shared|incorrectly shared|share (settings|list)|same project as|not ~ consumer project|(different|another) project";
     NOT_STARTED: "not ~ (ready|started|active|fulfilled|provisioned|delivered)|(ready|fulfilled) state|starts (at|on|in)|(is|status|state) (pending|procuring|provisioning)";
     NOT_FOR_THIS_VM: "no available resources in|can not be (targeted|consumed|used (by|for|with))|must (use|consume|target)|target a reservation",
         r"vm.?family|workload type|specificreservationrequired|(different|another|same) zone|provisioning.?model";
     ORG_POLICY: "path_constraints|org(ani[sz]ation(al)?)?( s)?.?polic(y|ies)|vpc.?service.?controls?|service perimeter",
         "constraint ~ violated|violates ~ constraints?|custom.?constraints?";
     PREEMPTED: r"preempted|\w+_preempted|(due to|by|after) ~ preemption|preemption notice|(was|been|were) reclaimed";
+    MORE_QUOTA: r"request ~ (increase|higher|more|additional) ~ quotas?|quota (increase|error|failure)|no ~ quota",
+        r"more than \d+ .* (under|per) (an? )?(organi[sz]ation|project)";
     THROTTLED: r"rate.?limit(ed|ing)?|too (many requests|frequent(ly)?)|throttl\w+|maximum ~ requests per";
     SOLD_OUT: "stock.?outs?|out of stock|^waiting for (resources|capacity)|high demand|capacity limit|resource availability";
     NO_FIT: "not match ~ (selector|affinity)|untolerated taints?|had taints?|not tolerate|nodeaffinity|tainttoleration";
@@ -109,6 +122,7 @@ concepts! {
         "(i o|handshake|read|request|gateway|client|connect|operation|socket) (timeout|timed out)|deadline exceeded|network is unreachable",
         "name resolution|goaway|rst stream|stream error|transport is closing|socket (hang up|closed)|econn(reset|refused)|etimedout";
     SERVER_FAULT: "(internal|backend|server|transient|temporary|unexpected) (server )?(error|failure)|bad gateway",
-        "(service|server|backend) ~ unavailable|temporarily unavailable|resource ~ not ready|fingerprint|concurrent (policy )?(changes|modification)";
-    TRY_AGAIN: "(try|retry) ~ (again|later)|please retry";
+        "(service|server|backend) ~ unavailable|temporarily unavailable|overloaded|resource ~ not ready";
+    STALE_WRITE: "fingerprint|etag|concurrent (policy )?(changes|modification)";
+    TRY_AGAIN: "(try|retry) ~ (again|later)|please retry|unable to queue";
 }

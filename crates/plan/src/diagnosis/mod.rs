@@ -64,5 +64,15 @@ fn interpret(symptom: &Symptom) -> Cause {
     // In an event, "Internal error" is the autoscaler's word for whatever it has no word for.
     let is_event = symptom.surface == Some(Surface::K8sEvent);
     let worded = wording::cause(&reading.sentences).filter(|&cause| !(is_event && cause == Cause::Transient));
-    codes::specific(&reading, worded).or(worded).or_else(|| codes::general(&reading)).unwrap_or(Cause::Unknown)
+    let named = codes::specific(&reading, worded).or(worded);
+    named.or_else(|| weigh(wording::hint(&reading.sentences), codes::general(&reading))).unwrap_or(Cause::Unknown)
+}
+
+/// Settles between two weak witnesses: everyday words, and a vague code or status.
+fn weigh(hint: Option<Cause>, general: Option<Cause>) -> Option<Cause> {
+    match (hint, general) {
+        // Google asks for a retry under a 400 and a 409 too.
+        (Some(Cause::Transient), Some(Cause::InvalidConfiguration | Cause::AlreadyExists)) | (_, None) => hint,
+        _ => general,
+    }
 }

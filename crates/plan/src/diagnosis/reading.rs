@@ -23,7 +23,7 @@ impl Reading {
     pub(super) fn of(symptom: &Symptom) -> Self {
         let text = plain(symptom.message);
         let quoted_number =
-            regex!(r#"(?-u)\b(?:code|error|httperror|http|status|status_?code)"?[ :=]{1,3}([0-9]{1,3})\b"#)
+            regex!(r#"(?-u)\b(?:code|error|httperror|http|status|status_?code)["']?[ :=]{1,3}([0-9]{1,3})\b"#)
                 .captures_iter(&text)
                 .chain(regex!(r"(?-u)(?:^|: )([45][0-9]{2}) ").captures_iter(&text))
                 .filter_map(|found| Some((found.get(0)?.as_str().starts_with("code"), found.get(1)?.as_str())))
@@ -70,9 +70,10 @@ pub(super) fn plain(text: &str) -> String {
 
 fn without_names(text: &str) -> String {
     let wrapper = regex!(
-        r"\(gcloud\.[a-z.-]+\)|error (?:when |while )?(?:creating|reading|updating|deleting|waiting|retrieving)[^:.]{0,160}:"
+        r"\(gcloud\.[a-z.-]+\)|error (?:when |while )?(?:creating|reading|updating|deleting|waiting|retrieving)[^:.]{0,160}:|retry budget exhausted"
     );
-    let text = wrapper.replace_all(text, " ");
+    // A provisioning model is a name too, and not a reservation.
+    let text = wrapper.replace_all(text, " ").replace("reservation_bound", "reservation-bound");
     let text = regex!(r"(?:no\.)?scale\.up\.[a-z.]+[a-z]").replace_all(&text, |id: &Captures| id[0].replace('.', " "));
     let text = regex!(r#"(pool|cluster|reservation|instance|group|template|project|node) ['"][a-z0-9]+['"]"#)
         .replace_all(&text, "$1 name");

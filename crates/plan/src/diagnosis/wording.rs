@@ -22,7 +22,6 @@ macro_rules! rules {
 static RULES: &[Rule] = rules! {
     OrgPolicyViolation <= ORG_POLICY;
     BillingDisabled <= BILLING & OFF;
-    BillingDisabled <= BILLING & ABSENT;
     ApiDisabled <= API & OFF unless ACCOUNT;
 
     // Three causes that all call themselves a quota.
@@ -35,9 +34,11 @@ static RULES: &[Rule] = rules! {
 
     IpSpaceExhausted <= ADDRESSES & LACKING;
     PermissionDenied <= DENIED;
+    BillingDisabled <= BILLING;
 
     ReservationMismatch <= RESERVATION & NOT_FOR_THIS_VM;
     ReservationNotFound <= RESERVATION & ABSENT unless PLAIN_404;
+    ReservationNotFound <= RESERVATION & ABSENT & CREATING_A_VM;
     ReservationNotShared <= RESERVATION & NOT_SHARED;
     ReservationNotReady <= RESERVATION & NOT_STARTED;
     ReservationMismatch <= RESERVATION & MISFIT;
@@ -49,15 +50,19 @@ static RULES: &[Rule] = rules! {
     Preempted <= PREEMPTED;
     Stockout <= SOLD_OUT;
     Stockout <= CAPACITY & LACKING;
-    Stockout <= PLACE & UNOFFERED & FOR_NOW unless SUPPORT;
+    Stockout <= PLACE & UNOFFERED & FOR_NOW unless NOT_STOCK;
+    Stockout <= HARDWARE & UNOFFERED & FOR_NOW unless NOT_STOCK;
+    QuotaExceeded <= MORE_QUOTA;
 
     InvalidTopology <= TOPOLOGY & REFUSED;
     InvalidTopology <= TOPOLOGY & MISFIT;
     MachineTypeUnavailable <= HARDWARE & PLACE & UNOFFERED;
     MachineTypeUnavailable <= HARDWARE & PLACE & ABSENT;
+    MachineTypeUnavailable <= IN_A_ZONE & UNOFFERED unless FOR_NOW;
+    MachineTypeUnavailable <= ZONE_LACKS_IT;
 
     ScaleUpBackoff <= BACKOFF;
-    MaxSizeReached <= SIZE_LIMIT & EXCEEDED;
+    MaxSizeReached <= SIZE_LIMIT & EXCEEDED unless NOT_NODES;
     SelectorMismatch <= NO_FIT;
     AlreadyExists <= EXISTS;
     ResourceInUse <= IN_USE;
@@ -68,28 +73,44 @@ static RULES: &[Rule] = rules! {
     PermissionDenied <= CREDENTIALS & ABSENT;
     InvalidConfiguration <= SETTING & ABSENT;
     InvalidConfiguration <= ACCOUNT & OFF;
-    NotFound <= ABSENT;
+    Transient <= STALE_WRITE;
+    InvalidConfiguration <= BAD_FIELD;
     Transient <= SERVER_FAULT;
     Unknown <= BARE_INVALID_RESERVATION;
+};
+
+/// Words that any error can use. They count last, and give way to a code or status that says more.
+static HINTS: &[Rule] = rules! {
+    NotFound <= ABSENT;
     InvalidConfiguration <= REFUSED;
     InvalidConfiguration <= MISFIT;
     PermissionDenied <= UNAUTHENTICATED;
     Transient <= TRY_AGAIN;
 };
 
+/// The cause that the wording names.
 pub(super) fn cause(sentences: &[String]) -> Option<Cause> {
+    first_that_holds(RULES, sentences)
+}
+
+/// The cause that the wording leans to, where it names none.
+pub(super) fn hint(sentences: &[String]) -> Option<Cause> {
+    first_that_holds(HINTS, sentences)
+}
+
+fn first_that_holds(rules: &[Rule], sentences: &[String]) -> Option<Cause> {
     let statements: Vec<_> = sentences.iter().filter(|sentence| !ADVICE.is_in(sentence)).collect();
     let holds = |rule: &Rule, sentence: &str| {
         rule.all.iter().all(|it| it.is_in(sentence)) && !rule.unless.iter().any(|it| it.is_in(sentence))
     };
-    RULES.iter().find(|rule| statements.iter().any(|sentence| holds(rule, sentence))).map(|rule| rule.cause)
+    rules.iter().find(|rule| statements.iter().any(|sentence| holds(rule, sentence))).map(|rule| rule.cause)
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn every_concept_compiles_and_needs_words_to_match() {
-        for concept in super::RULES.iter().flat_map(|rule| rule.all.iter().chain(rule.unless)) {
+        for concept in super::RULES.iter().chain(super::HINTS).flat_map(|rule| rule.all.iter().chain(rule.unless)) {
             assert!(!concept.is_in("x"));
         }
     }
