@@ -4,11 +4,12 @@
 
 mod completions;
 mod crds;
+mod explain;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 
 /// Keeps scarce Google Cloud TPUs and GPUs running from Kubernetes, and says why anything waits.
 #[derive(Parser)]
@@ -22,14 +23,25 @@ struct Cli {
 enum Command {
     /// Print the CustomResourceDefinitions, ready for `kubectl apply -f -`
     Crds,
+    /// Name the cause and remedy of an error from Google or the cluster autoscaler
+    Explain(explain::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+}
+
+/// The `-o` flag of every command that has one.
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Output {
+    #[default]
+    Text,
+    Json,
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Crds => crds::run(),
+            Self::Explain(args) => explain::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

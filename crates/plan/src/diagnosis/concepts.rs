@@ -52,7 +52,7 @@ concepts! {
 
 // What it says of that.
 concepts! {
-    ABSENT: "not (be )?found|(does|do|did|may) not exist|no longer exists?|not find|unable to (find|locate)|no such|non.?existent",
+    ABSENT: "not (be )?found|(does|do|did|may) not exist|no longer exists?|(not|unable to|failed to) (find|locate)|no such|non.?existent",
         "(was|been|is|were) deleted|unknown (zone|region|project|resource)";
     EXCEEDED: r"exceed\w*|exhaust\w*|reach(ed|es)?|hits?|over (the )?(quota|limit)|too many|used up|violat\w+";
     LACKING: "insufficient|not ~ (enough|sufficient)|not have ~ (available|free|capacity)|no (more|free|remaining|available|capacity)",
@@ -60,8 +60,7 @@ concepts! {
         r"lack(s|ing)?|short(age)?|exhaust\w*|deplet\w+|fully (consumed|used|utilized|allocated|booked)|(is|are) full";
     MISFIT: r"mismatch\w*|incompatible|not ~ (match\w*|compatible|equal|consistent)|incorrect|differ(s|ent from)?|inconsistent",
         "conflicts? with|only compatible|(must|should) ~ (match|same)|no matching";
-    OFF: "disabled|deactivated|not ~ (enabled|activated|active|been used|open|set up|configured|linked)|(to|must) be enabled",
-        "(should|must|please|to) enable (the )?(service|api)";
+    OFF: "disabled|deactivated|not ~ (enabled|activated|active|been used|open|set up|configured|linked)|(to|must) be enabled";
     REFUSED: "invalid|not (a )?valid|unsupported|not ~ (supported|support|allowed|permitted|recognized|applicable)",
         "malformed|illegal|unrecognized|no valid|have to|needs? to|no more than|exceeds|expected ~ but",
         "must|should|can only|only (be )?(supported|allowed|available|supports?)",
@@ -81,7 +80,7 @@ concepts! {
     NOT_STOCK: "(un)?supported|service|backend";
     NOT_NODES: "disks?|metadata|length|characters?|bytes";
     IN_A_ZONE: r"in (this |the |that )?(requested )?(zone|region|location)|(zone|region|location) ([^ ]+ )?is";
-    ZONE_LACKS_IT: "^does not exist in zone";
+    ZONE_LACKS_IT: "^does not exist in zone|invalid (machine|accelerator) type ([^ ]+ )?in zone";
     CREATING_A_VM: "creation failed|failed to create";
     PLAIN_404: r"resource path_\w+ was not found";
     NONE_AVAILABLE: "reservations? ~ (not available|unavailable)|no ~ reservations?";
@@ -92,7 +91,9 @@ concepts! {
 
 // Turns of phrase that carry a whole cause.
 concepts! {
-    BACKOFF: "in back.?off|back.?off after|backed off";
+    ENABLE_IT: "(should|must|please) enable (the )?(service|api)|can not be used for api calls";
+    TOO_SMALL: "too small|not (large|big) enough|not find free";
+    BACKOFF: "(in|scale.?up) back.?off|back.?off after|backed off";
     BUSY: "(incompatible|conflicting|another|other|concurrent|ongoing|pending|running|many) operations?",
         "operation ~ (is currently|in progress|already running)|already has ~ operation",
         "(currently|is) being (created|deleted|updated|upgraded|repaired)|(is|currently|state|status) (upgrading|reconciling|repairing|busy)",
@@ -105,7 +106,8 @@ concepts! {
     EXPIRED: "expired|revoked|has ended";
     EXISTS: "already.exists?|already (been )?(created|taken)|name ~ already (in use|used)";
     IN_USE: "(being|been|still|already|currently) (used|consumed|referenced)|in.use (by|count)|(is|are|still|already|currently) in.use",
-        r"delet\w+ ~ not (supported|allowed) (when|while)|not (be )?delet\w+ ~ (while|until|because|when|in state)|still has";
+        r"delet\w+ ~ not (supported|allowed) (when|while)|not (be )?delet\w+ ~ (while|until|because|when|in state)|still has",
+        "protected against deletion|deletion protection";
     NOT_SHARED: "not (been |being )?shared|incorrectly shared|share (settings|list)|same project as|not ~ consumer project|(different|another) project";
     NOT_STARTED: "not ~ (ready|started|active|fulfilled|provisioned|delivered)|(ready|fulfilled) state|starts (at|on|in)|(is|status|state) (pending|procuring|provisioning)";
     NOT_FOR_THIS_VM: "no available resources in|can not be (targeted|consumed|used (by|for|with))|must (use|consume|target)|target a reservation",
@@ -120,9 +122,10 @@ concepts! {
     NO_FIT: "not match ~ (selector|affinity)|untolerated taints?|had taints?|not tolerate|nodeaffinity|tainttoleration";
     BROKEN_LINK: "connection ~ (reset|refused|closed|aborted|lost|timed out)|broken pipe|(unexpected )?eof|no such host|dial tcp",
         "(i o|handshake|read|request|gateway|client|connect|operation|socket) (timeout|timed out)|deadline exceeded|network is unreachable",
-        "name resolution|goaway|rst stream|stream error|transport is closing|socket (hang up|closed)|econn(reset|refused)|etimedout";
+        "name resolution|goaway|rst stream|stream error|transport is closing|socket (hang up|closed)|econn(reset|refused)|etimedout",
+        "error sending request|(tcp|upstream) connect error|dns error|connection termination";
     SERVER_FAULT: "(internal|backend|server|transient|temporary|unexpected) (server )?(error|failure)|bad gateway",
-        "(service|server|backend) ~ unavailable|temporarily unavailable|overloaded|resource ~ not ready";
+        "(service|server|backend|checks) ~ unavailable|temporarily unavailable|overloaded|resource ~ not ready";
     STALE_WRITE: "fingerprint|etag|concurrent (policy )?(changes|modification)";
     TRY_AGAIN: "(try|retry) ~ (again|later)|please retry|unable to queue";
 }

@@ -8,7 +8,6 @@ use regex::{Regex, regex};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Quota {
     pub metric: String,
-    /// A limit of 0 never frees up: someone has to ask Google for more.
     pub limit: Option<f64>,
     pub scope: Option<QuotaScope>,
 }
@@ -41,6 +40,17 @@ pub fn quota(text: &str) -> Option<Quota> {
         .or_else(|| regex!(r"(?i-u)globally").is_match(rest).then_some(QuotaScope::Global))
         .or_else(|| regex!(r"(?i-u)regional quota").is_match(text).then_some(QuotaScope::Region(None)));
     Some(Quota { metric: metric.as_str().to_owned(), limit: limit.and_then(|limit| limit.parse().ok()), scope })
+}
+
+impl Quota {
+    /// What helps, with the quota's name and figures.
+    pub fn remedy(&self) -> String {
+        if self.limit == Some(0.0) {
+            format!("ask Google to raise {self}; waiting does not help")
+        } else {
+            format!("ask Google to raise {self}, or release what uses it")
+        }
+    }
 }
 
 /// Prints as "quota CPUS (limit 24 in region us-east5)".

@@ -45,7 +45,7 @@ impl Reading {
         });
         codes.extend(quoted_number.and_then(codes::find));
 
-        let sentences = regex!(r#"[.!?;]["')\]]*(?: |$)|", ?"[a-z ]+":"#).split(&text).chain([unlisted.as_str()]);
+        let sentences = regex!(r#"[.!?;]["')\]]*(?: |$)|[,{] ?"[a-z ]+":"#).split(&text).chain([unlisted.as_str()]);
         Self { codes, status, sentences: sentences.map(words).filter(|sentence| !sentence.is_empty()).collect() }
     }
 }
@@ -70,10 +70,12 @@ pub(super) fn plain(text: &str) -> String {
 
 fn without_names(text: &str) -> String {
     let wrapper = regex!(
-        r"\(gcloud\.[a-z.-]+\)|error (?:when |while )?(?:creating|reading|updating|deleting|waiting|retrieving)[^:.]{0,160}:|retry budget exhausted"
+        r"(?x) \(gcloud\.[a-z.-]+\) | could\ not\ fetch\ resource: | retry\ budget\ exhausted
+        | (?:error|code)[\ =][0-9]+(?::|,\ message[=:])
+        | error\ (?:when\ |while\ )?(?:creating|reading|updating|deleting|waiting|retrieving)[^:.]{0,160}:"
     );
     // A provisioning model is a name too, and not a reservation.
-    let text = wrapper.replace_all(text, " ").replace("reservation_bound", "reservation-bound");
+    let text = wrapper.replace_all(text, ". ").replace("reservation_bound", "reservation-bound");
     let text = regex!(r"(?:no\.)?scale\.up\.[a-z.]+[a-z]").replace_all(&text, |id: &Captures| id[0].replace('.', " "));
     let text = regex!(r#"(pool|cluster|reservation|instance|group|template|project|node) ['"][a-z0-9]+['"]"#)
         .replace_all(&text, "$1 name");

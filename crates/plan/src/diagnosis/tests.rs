@@ -2,11 +2,70 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use strum::IntoEnumIterator;
 
 use super::*;
 
 pub(super) fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// The messages of `messages.txt`, each with the cause that heads its section.
+fn labelled() -> Vec<(Cause, &'static str)> {
+    let sections =
+        include_str!("messages.txt").split("\n\n[").skip(1).map(|section| section.split_once("]\n").unwrap());
+    sections.flat_map(|(cause, lines)| lines.lines().map(move |line| (cause.parse().unwrap(), line))).collect()
+}
+
+fn assert_all_classified(disguise: impl Fn(&str) -> String) {
+    let answers = labelled().into_iter().map(|(cause, message)| (cause, disguise(message)));
+    let misses: Vec<_> = answers
+        .map(|(cause, message)| (cause, classify(&message.as_str().into()), message))
+        .filter(|(expected, got, _)| expected != got)
+        .collect();
+    assert!(misses.is_empty(), "{misses:#?}");
+}
+
+#[test]
+fn every_labelled_message_gets_its_cause_from_its_words_alone() {
+    assert!(labelled().len() > 200);
+    assert_all_classified(str::to_owned);
+}
+
+#[test]
+fn case_line_breaks_and_steadying_change_no_cause() {
+    assert_all_classified(str::to_uppercase);
+    assert_all_classified(str::to_lowercase);
+    assert_all_classified(|message| message.replace(' ', "\r\n   "));
+    assert_all_classified(steady);
+}
+
+#[test]
+fn a_clients_wrapping_changes_no_cause() {
+    assert_all_classified(|message| {
+        format!("ERROR: (gcloud.compute.reservations.create) Could not fetch resource:\n - {message}")
+    });
+    assert_all_classified(|message| {
+        format!("\u{2502} \u{1b}[31mError:\u{1b}[0m Error creating Reservation: {message}")
+    });
+    assert_all_classified(|message| serde_json::json!({"error": {"message": message}}).to_string());
+}
+
+#[test]
+fn both_ends_of_a_very_long_text_are_read() {
+    let (filler, error) = ("at frame \u{e9}. ".repeat(20_000), "Quota 'CPUS' exceeded. ");
+    for text in [format!("{error}{filler}"), format!("{filler}{error}")] {
+        assert_eq!(classify(&text.as_str().into()), Cause::QuotaExceeded);
+    }
+}
+
+#[test]
+fn the_troubleshooting_page_has_an_entry_for_every_cause_and_marks_those_that_stall() {
+    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/troubleshooting.md")).unwrap();
+    for cause in Cause::iter() {
+        let start = format!("| `{cause}`{} |", if cause.needs_edit() { " (edit)" } else { "" });
+        assert!(page.contains(&start), "docs/troubleshooting.md needs a row that starts with {start}");
+    }
 }
 
 #[test]
@@ -19,6 +78,9 @@ fn a_specific_code_outranks_the_wording_which_outranks_a_vague_code_and_the_stat
         (Some(429), "rateLimitExceeded", "Reservation does not have enough resources", Cause::ReservationExhausted),
         (Some(403), "PERMISSION_DENIED", "Insufficient project quota", Cause::QuotaExceeded),
         (None, "SUBNET_IP_RANGE_DEPLETED", "Something new", Cause::IpSpaceExhausted),
+        (Some(403), "", "This feature is not supported.", Cause::PermissionDenied),
+        (Some(500), "", "Invalid reply from a backend", Cause::Transient),
+        (Some(429), "RESOURCE_EXHAUSTED", "", Cause::RateLimited),
         (None, "14", "", Cause::Transient),
         (None, "404", "", Cause::NotFound),
         (Some(502), "", "<html></html>", Cause::Transient),
@@ -85,11 +147,22 @@ fn a_quota_error_gives_metric_limit_and_scope() {
     ] {
         assert_eq!(quota(text).unwrap().to_string(), expected);
     }
+    assert!(quota("Quota 'GPUS' exceeded. Limit: 0.0 globally.").unwrap().remedy().ends_with("waiting does not help"));
     assert_eq!(quota("GCE quota exceeded"), None);
 }
 
 proptest! {
     #![proptest_config(seeded(128))]
+
+    #[test]
+    fn the_names_of_resources_change_no_cause(name in "(quota|billing|preempted|reservation|stockout|invalid)-[a-z]{1,9}") {
+        for (message, cause) in [
+            (format!("The resource 'projects/{name}/zones/us-east5-b/instances/{name}' already exists"), Cause::AlreadyExists),
+            (format!("Node pool {name} is being looked at"), Cause::Unknown),
+        ] {
+            prop_assert_eq!(classify(&message.as_str().into()), cause);
+        }
+    }
 
     #[test]
     fn noise_names_no_cause_and_no_quota(text in "[^a-zA-Z0-9]{0,200}") {

@@ -23,6 +23,7 @@ static RULES: &[Rule] = rules! {
     OrgPolicyViolation <= ORG_POLICY;
     BillingDisabled <= BILLING & OFF;
     ApiDisabled <= API & OFF unless ACCOUNT;
+    ApiDisabled <= ENABLE_IT;
 
     // Three causes that all call themselves a quota.
     ClusterBusy <= CLUSTER & BUSY;
@@ -33,6 +34,7 @@ static RULES: &[Rule] = rules! {
     QuotaExceeded <= QUOTA & LACKING;
 
     IpSpaceExhausted <= ADDRESSES & LACKING;
+    IpSpaceExhausted <= ADDRESSES & TOO_SMALL;
     PermissionDenied <= DENIED;
     BillingDisabled <= BILLING;
 

@@ -26,9 +26,10 @@ pub struct Failure {
 
 impl FailedScaleUp {
     pub fn parse(message: &str) -> Option<Self> {
-        let found =
-            regex!(r"(?i-u:scale up in zones) ([A-Za-z0-9, -]*?) (?i-u:associated with this pod failed):?((?s:.*))")
-                .captures(message)?;
+        // A pasted event may be wrapped over several lines.
+        let message = message.split_whitespace().collect::<Vec<_>>().join(" ");
+        let found = regex!(r"(?i-u:scale up in zones?)(.*?) (?i-u:associated with this pod failed):?(.*)")
+            .captures(&message)?;
         let zones =
             found.get(1)?.as_str().split([',', ' ']).filter(|zone| !zone.is_empty()).map(str::to_owned).collect();
         Some(Self { zones, ..Self::of_reasons(found.get(2)?.as_str()) })
@@ -142,12 +143,12 @@ impl NotTriggerScaleUp {
 pub(super) fn cause_of_failed_scheduling(message: &str) -> Option<Cause> {
     let text = plain(message);
     let list = regex!(r"[0-9] nodes are available:?|no nodes available to schedule").splitn(&text, 2).nth(1)?;
-    let list = regex!(r"preemption:|no new claims").split(list).next()?;
     Some(NotTriggerScaleUp { reasons: vetoes(list) }.cause())
 }
 
 /// Splits "2 reason, 1 reason". A reason can hold a comma itself, so only a count starts the next.
 fn vetoes(list: &str) -> Vec<Veto> {
+    let list = regex!(r"\. |preemption:").split(list).next().unwrap_or_default();
     let list = regex!(r", ([0-9]+ )").replace_all(list, "\n$1");
     let clauses = list.lines().map(|clause| clause.trim_matches([' ', '.', ','])).filter(|clause| !clause.is_empty());
     let mut vetoes: Vec<_> = clauses.take(MAX_REASONS).map(veto).collect();
