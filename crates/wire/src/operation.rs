@@ -96,7 +96,9 @@ impl Reply {
         if api == Api::Compute {
             let errors = self.error.as_ref().map(ErrorList::deserialize).transpose()?.unwrap_or_default();
             let http_status = self.http_error_status_code.filter(|status| *status >= 400);
-            let error = errors.api_error().or_else(|| http_status.map(|_| ApiError::new(&self.http_error_message)));
+            let failed = self.error.is_some() || http_status.is_some();
+            let unexplained = || ApiError::new(format!("the operation failed {}", self.http_error_message).trim_end());
+            let error = errors.api_error().or_else(|| failed.then(unexplained));
             return Ok(error.map(|error| ApiError { http_status, ..error }));
         }
         let status = self.error.as_ref().map(RpcStatus::deserialize).transpose()?;

@@ -167,7 +167,10 @@ open_enums! {
     pub enum TargetShape { Any, AnySingleZone, Balanced, Even }
     pub enum RedistributionType { None, Proactive }
     pub enum TopologyState { Activating, Active, ActiveDegraded, Deactivating, Failed, Incomplete, Reactivating }
-    pub enum InstanceAction { None, Creating, CreatingWithoutRetries, Verifying, Recreating, Deleting, Abandoning }
+    pub enum InstanceAction {
+        None, Creating, CreatingWithoutRetries, Verifying, Recreating, Deleting, Abandoning,
+        Refreshing, Restarting, Starting, Stopping, Resuming, Suspending,
+    }
     pub enum ResizeRequestState { Creating, Accepted, Succeeded, Failed, Cancelled }
 }
 
