@@ -136,7 +136,8 @@ impl Route<'_> {
                 None => problems.push(format!("unknown query parameter {name}")),
                 Some(parameter) if !parameter.repeated && count(name) > 1 => problems.push(format!("{name} repeats")),
                 Some(parameter) => {
-                    let literal = serde_json::from_str(&value.to_lowercase()).ok().filter(|_| parameter.r#type != "string");
+                    let literal =
+                        serde_json::from_str(&value.to_lowercase()).ok().filter(|_| parameter.r#type != "string");
                     document.check(parameter, &literal.unwrap_or_else(|| json!(value)), name, &mut problems);
                 }
             }

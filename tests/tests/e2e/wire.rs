@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 use slicekeeper_e2e::discovery::{Discovery, Exchange, Route};
-use slicekeeper_wire::compute::{CalendarHardware, CalendarQuery, FaultBehavior, FaultReason, MaintenanceScope, WorkloadType};
+use slicekeeper_wire::compute::{
+    CalendarHardware, CalendarQuery, FaultBehavior, FaultReason, MaintenanceScope, WorkloadType,
+};
 use slicekeeper_wire::{
-    Api, Collection, Operation, Request, Resource, ResourceId, ResourceKind as Kind, Seconds, Write, calls, compute, gke, tpu,
+    Api, Collection, Operation, Request, Resource, ResourceId, ResourceKind as Kind, Seconds, Write, calls, compute,
+    gke, tpu,
 };
 
 const TEMPLATE: &str = "global/instanceTemplates/a";
@@ -79,7 +82,8 @@ fn lists() -> Vec<Collection> {
         advice(CalendarHardware::Chips { vm_family, count: 16, workload_type: WorkloadType::Batch }),
         advice(CalendarHardware::Vms { machine_type: "a4-highgpu-8g".into(), count: 2 }),
     ];
-    lists.extend(GROUPS.map(id).iter().flat_map(|it| [Collection::managed_instances(it), Collection::group_errors(it)]));
+    lists
+        .extend(GROUPS.map(id).iter().flat_map(|it| [Collection::managed_instances(it), Collection::group_errors(it)]));
     for id in ids() {
         lists.extend([id.collection().clone(), Collection::operations_on(&id)]);
         lists.extend(id.parent().is_none().then(|| Collection::everywhere(&project, id.kind())));
@@ -231,7 +235,14 @@ async fn every_field_that_we_read_is_one_that_google_can_send() {
 async fn every_enum_value_has_a_variant_unless_it_means_nothing_to_us() {
     let printed = printed_examples(google().await).concat().concat();
     let others: BTreeSet<_> = printed.split(" Other(").skip(1).filter_map(|rest| rest.split('"').nth(1)).collect();
-    let expected = ["ANY_RESERVATION_THEN_FAIL", "DIRECT_IPV6", "SPECIFIC", "UNKNOWN", "UNKNOWN_TYPE"];
+    let expected = [
+        "ANY_RESERVATION_THEN_FAIL",
+        "DIRECT_IPV6",
+        "OTHER_LOCATION_STATUS_UNDEFINED",
+        "SPECIFIC",
+        "UNKNOWN",
+        "UNKNOWN_TYPE",
+    ];
     assert_eq!(others, expected.into());
 }
 
@@ -286,7 +297,13 @@ async fn the_validator_finds_each_kind_of_fault() {
         ["size is not of the type integer", "reply.status is \"OVER\", not DONE|PENDING|RUNNING"]
     );
     assert_eq!(
-        check("POST", RESERVATION, vec![], json!({ "specificSkuCount": 3 }), json!({ "error": { "errors": [{ "x": 1 }] } })),
+        check(
+            "POST",
+            RESERVATION,
+            vec![],
+            json!({ "specificSkuCount": 3 }),
+            json!({ "error": { "errors": [{ "x": 1 }] } })
+        ),
         ["body.specificSkuCount is not of the type string", "reply.error.errors[].x is not a field"]
     );
 }

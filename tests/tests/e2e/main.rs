@@ -1,0 +1,4 @@
+//! The end-to-end suite.
+#![cfg(test)]
+
+mod wire;
