@@ -795,7 +795,7 @@ spec:
                             1h30m or 7d
                           rule: self.matches(r'^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?)$')
                       renew:
-                        description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again."
+                        description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again. Not for a ReservedNodePool."
                         type: boolean
                     type: object
                     x-kubernetes-validations:
@@ -923,7 +923,7 @@ spec:
                                   1h30m or 7d
                                 rule: self.matches(r'^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?)$')
                             renew:
-                              description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again."
+                              description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again. Not for a ReservedNodePool."
                               type: boolean
                           type: object
                           x-kubernetes-validations:
@@ -1855,9 +1855,13 @@ spec:
                             1h30m or 7d
                           rule: self.matches(r'^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?)$')
                       renew:
-                        description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again."
+                        description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again. Not for a ReservedNodePool."
                         type: boolean
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .renew
+                      message: "the autoscaler asks for nodes whenever pods wait: remove renew"
+                      rule: "!has(self.renew)"
                   onDemand:
                     description: "Pay on-demand prices. Write `onDemand: {}`."
                     type: object
@@ -2106,6 +2110,10 @@ spec:
                         description: "Give the VM a virtual Trusted Platform Module. Default: true."
                         type: boolean
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .vtpm
+                      message: "GKE nodes always have a vTPM: remove vtpm"
+                      rule: "!has(self.vtpm)"
                   tags:
                     description: Network tags, which firewall rules select on.
                     items:
@@ -2570,7 +2578,7 @@ spec:
                             1h30m or 7d
                           rule: self.matches(r'^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?)$')
                       renew:
-                        description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again."
+                        description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again. Not for a ReservedNodePool."
                         type: boolean
                     type: object
                   onDemand:
@@ -2700,8 +2708,12 @@ spec:
                   - fieldPath: .diskType
                     message: "diskType needs sizeGb: set sizeGb too, or remove diskType"
                     rule: "!has(self.diskType) || has(self.sizeGb)"
-                  - message: "the Cloud TPU API creates no disks: name an existing one with source"
-                    rule: has(self.source)
+                  - fieldPath: .sizeGb
+                    message: "the Cloud TPU API creates no disks: name an existing one with source"
+                    rule: "!has(self.sizeGb)"
+                  - fieldPath: .deviceName
+                    message: "the Cloud TPU API names devices itself: remove deviceName"
+                    rule: "!has(self.deviceName)"
                 maxItems: 32
                 type: array
               deletionPolicy:
@@ -2948,6 +2960,13 @@ spec:
                     description: "Give the VM a virtual Trusted Platform Module. Default: true."
                     type: boolean
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .vtpm
+                  message: "the Cloud TPU API takes only secureBoot: remove vtpm"
+                  rule: "!has(self.vtpm)"
+                - fieldPath: .integrityMonitoring
+                  message: "the Cloud TPU API takes only secureBoot: remove integrityMonitoring"
+                  rule: "!has(self.integrityMonitoring)"
               subnetwork:
                 description: The subnetwork, as a name, or as a path for a Shared VPC.
                 maxLength: 512

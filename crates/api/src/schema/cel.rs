@@ -32,6 +32,11 @@ pub(crate) fn not_both(schema: &mut Schema, one: &str, other: &str) {
     require_of(schema, other, &format!("!(has(self.{one}) && has(self.{other}))"), &message);
 }
 
+/// Refuses a field of a shared type where it could have no effect.
+pub(crate) fn forbid(schema: &mut Schema, field: &str, message: &str) {
+    require_of(schema, field, &format!("!has(self.{field})"), message);
+}
+
 /// Refuses `field` without `needed`.
 pub(crate) fn needs(schema: &mut Schema, field: &str, needed: &str) {
     let message = format!("{field} needs {needed}: set {needed} too, or remove {field}");

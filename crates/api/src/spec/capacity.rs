@@ -74,13 +74,8 @@ impl Capacity {
     /// Refuses the choices that only the Cloud TPU API offers.
     pub(crate) fn without_tpu_api(schema: &mut Schema) {
         let by_name = "only a TpuNode takes anyReservation: name one with reservationRef or reservation";
-        cel::require_of(schema, "anyReservation", "!has(self.anyReservation)", by_name);
-        cel::require_of(
-            schema,
-            "preemptible",
-            "!has(self.preemptible)",
-            "only a TpuNode takes preemptible: write spot: {}",
-        );
+        cel::forbid(schema, "anyReservation", by_name);
+        cel::forbid(schema, "preemptible", "only a TpuNode takes preemptible: write spot: {}");
     }
 }
 
@@ -101,6 +96,7 @@ pub struct FlexStart {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_run_duration: Option<Duration>,
     /// Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again.
+    /// Not for a ReservedNodePool.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub renew: bool,
 }

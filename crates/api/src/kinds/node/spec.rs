@@ -102,6 +102,11 @@ pub struct TpuNodeSpec {
 
 fn rules(spec: &mut Schema) {
     CloudSpec::rules(spec, text::node_name);
+    cel::within(spec, "/properties/shieldedVm", |shielded| {
+        for field in ["vtpm", "integrityMonitoring"] {
+            cel::forbid(shielded, field, &format!("the Cloud TPU API takes only secureBoot: remove {field}"));
+        }
+    });
     cel::not_both(spec, "runtimeVersion", "tensorflowVersion");
     cel::require_of(
         spec,
@@ -118,7 +123,10 @@ fn cidr_block(schema: &mut Schema) {
 
 fn existing_disks(disks: &mut Schema) {
     let fix = "the Cloud TPU API creates no disks: name an existing one with source";
-    cel::within(disks, "/items", |disk| cel::require(disk, "has(self.source)", fix));
+    cel::within(disks, "/items", |disk| {
+        cel::forbid(disk, "sizeGb", fix);
+        cel::forbid(disk, "deviceName", "the Cloud TPU API names devices itself: remove deviceName");
+    });
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

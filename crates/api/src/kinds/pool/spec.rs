@@ -67,6 +67,12 @@ fn rules(spec: &mut Schema) {
     });
     cel::immutable(spec, &["cluster"]);
     cel::within(spec, "/properties/capacity", Capacity::without_tpu_api);
+    cel::within(spec, "/properties/capacity/properties/flexStart", |flex_start| {
+        cel::forbid(flex_start, "renew", "the autoscaler asks for nodes whenever pods wait: remove renew");
+    });
+    cel::within(spec, "/properties/node/properties/shieldedVm", |shielded| {
+        cel::forbid(shielded, "vtpm", "GKE nodes always have a vTPM: remove vtpm");
+    });
     let rule = "!has(self.minNodes) || !has(self.maxNodes) || self.minNodes <= self.maxNodes";
     cel::require_of(spec, "maxNodes", rule, "set maxNodes to minNodes or more");
 }
