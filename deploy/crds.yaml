@@ -2864,39 +2864,26 @@ spec:
                     - message: use letters, digits, hyphens, underscores and dots
                       rule: self.matches(r'^([A-Za-z0-9][-A-Za-z0-9_.]*)$')
                   validAfter:
-                    description: Do not start before this time.
-                    format: date-time
+                    description: "Do not start before this: a time, or a duration from when the request is sent."
                     maxLength: 64
-                    pattern: >-
-                      ^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
-                    type: string
-                  validFor:
-                    description: >-
-                      Give up if nothing is granted this long after asking, such as `6h`. Excludes
-                      `validUntil`.
-                    maxLength: 32
                     minLength: 1
                     type: string
                     x-kubernetes-validations:
-                    - message: >-
-                        write whole days, hours, minutes and seconds, largest first, such as 90s, 30m,
-                        1h30m or 7d
-                      rule: self.matches(r'^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?)$')
+                    - message: write a time, such as 2027-02-01T00:00:00Z, or a duration, such as 6h
+                      rule: >-
+                        self.matches(r'^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?$') ||
+                        self.matches(r'^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$') && timestamp(self).getFullYear() > 0
                   validUntil:
-                    description: Give up if nothing is granted by this time.
-                    format: date-time
+                    description: "Give up if nothing is granted by then: a time such as `2027-02-01T00:00:00Z`, or a duration such as `6h`."
                     maxLength: 64
-                    pattern: >-
-                      ^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a time, such as 2027-02-01T00:00:00Z, or a duration, such as 6h
+                      rule: >-
+                        self.matches(r'^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?$') ||
+                        self.matches(r'^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$') && timestamp(self).getFullYear() > 0
                 type: object
-                x-kubernetes-validations:
-                - fieldPath: .validUntil
-                  message: set validUntil to a time after validAfter
-                  rule: "!has(self.validAfter) || !has(self.validUntil) || self.validAfter < self.validUntil"
-                - fieldPath: .validFor
-                  message: "validUntil and validFor exclude each other: remove one"
-                  rule: "!(has(self.validUntil) && has(self.validFor))"
               repair:
                 description: What to do when the node is preempted or fails.
                 properties:

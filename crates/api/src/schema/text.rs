@@ -11,6 +11,8 @@ const PROJECT: &str = "[a-z0-9][-a-z0-9.:]*";
 const ZONE: &str = "[a-z]+(-[a-z]+)+[0-9]+-[a-z][a-z0-9]*";
 const REGION: &str = "[a-z]+(-[a-z]+)+[0-9]+";
 const DNS_LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+pub(crate) const DURATION: &str = "([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?";
+pub(crate) const TIME: &str = r"[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])";
 
 fn each_string(schema: &mut Schema, change: impl FnOnce(&mut Schema)) {
     match ["/items", "/additionalProperties"].into_iter().find(|inner| schema.pointer(inner).is_some()) {
@@ -85,8 +87,7 @@ pub(crate) fn accelerator(schema: &mut Schema) {
 /// The `date-time` format alone admits years, offsets and fractions that the operator cannot read.
 pub(crate) fn time(schema: &mut Schema) {
     up_to(64)(schema);
-    let pattern = r"^[1-8][-0-9]{9}T[0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$";
-    schema.insert("pattern".into(), pattern.into());
+    schema.insert("pattern".into(), format!("^{TIME}$").into());
 }
 
 fn keys(schema: &mut Schema, max: u32, pattern: &str, fix: &str) {

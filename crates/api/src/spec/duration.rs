@@ -72,7 +72,7 @@ impl JsonSchema for Duration {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let mut schema = json_schema!({"type": "string", "minLength": 1});
-        text::form(&mut schema, 32, "([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?", FIX);
+        text::form(&mut schema, 32, text::DURATION, FIX);
         schema
     }
 }

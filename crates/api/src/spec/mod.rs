@@ -5,6 +5,7 @@ mod cloud;
 mod consumer;
 mod duration;
 mod machine;
+mod moment;
 mod sensitive;
 
 pub use capacity::*;
@@ -12,4 +13,5 @@ pub use cloud::*;
 pub use consumer::*;
 pub use duration::*;
 pub use machine::*;
+pub use moment::*;
 pub use sensitive::*;

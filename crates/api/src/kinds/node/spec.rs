@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::TpuNodeStatus;
 use crate::schema::{cel, text};
-use crate::{CloudSpec, ConsumerSpec, DataDisk, Duration, Repair, Sensitive, ShieldedVm, ValueSource};
+use crate::{CloudSpec, ConsumerSpec, DataDisk, Moment, Repair, Sensitive, ShieldedVm, ValueSource};
 
 /// A node or a queued resource of the Cloud TPU API, which is the only way to a plain TPU VM of v2 to v5e.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -131,7 +130,6 @@ fn existing_disks(disks: &mut Schema) {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = Queued::rules)]
 pub struct Queued {
     /// The name of the node, or with `nodeCount` the prefix of their names. Default: the queued resource's name.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,22 +139,10 @@ pub struct Queued {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1_000))]
     pub node_count: Option<u32>,
-    /// Do not start before this time.
+    /// Do not start before this: a time, or a duration from when the request is sent.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(transform = text::time)]
-    pub valid_after: Option<Timestamp>,
-    /// Give up if nothing is granted by this time.
+    pub valid_after: Option<Moment>,
+    /// Give up if nothing is granted by then: a time such as `2027-02-01T00:00:00Z`, or a duration such as `6h`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(transform = text::time)]
-    pub valid_until: Option<Timestamp>,
-    /// Give up if nothing is granted this long after asking, such as `6h`. Excludes `validUntil`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub valid_for: Option<Duration>,
-}
-
-impl Queued {
-    fn rules(schema: &mut Schema) {
-        cel::in_order(schema, "validAfter", "validUntil");
-        cel::not_both(schema, "validUntil", "validFor");
-    }
+    pub valid_until: Option<Moment>,
 }
