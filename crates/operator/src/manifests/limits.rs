@@ -10,6 +10,8 @@ pub(super) const FILES: usize = 100_000;
 pub(super) const DOCUMENTS: usize = 100_000;
 /// Maps and lists inside one another, with aliases expanded.
 pub(super) const DEPTH: usize = 128;
+/// The keys and values in one file, which is what its size in memory follows.
+pub(super) const VALUES: usize = 2_000_000;
 /// What the aliases of one file may expand to.
 pub(super) const ALIAS_BYTES: usize = 32 * MIB;
 /// One object, with aliases expanded. etcd stores nothing larger.

@@ -83,9 +83,9 @@ fn read_text(file: &str, text: &str) -> Vec<Entry> {
         return vec![Unreadable { line: None, message }.into_entry(file)];
     }
     let mut entries = Vec::new();
-    let mut alias_budget = limits::ALIAS_BYTES;
+    let mut budget = tree::Budget { values: limits::VALUES, alias_bytes: limits::ALIAS_BYTES };
     for document in documents {
-        match tree::parse(&document, &mut alias_budget) {
+        match tree::parse(&document, &mut budget) {
             Ok(roots) => roots.iter().for_each(|root| objects::collect(file, root, &mut entries)),
             Err(unreadable) => entries.push(unreadable.into_entry(file)),
         }

@@ -173,6 +173,13 @@ fn input_past_a_limit_is_refused_and_the_rest_is_still_read() {
 }
 
 #[test]
+fn the_documents_of_a_file_share_its_limit_on_values() {
+    let mut budget = tree::Budget { values: 6, alias_bytes: 0 };
+    let mut fits = |text| tree::parse(&documents::Document { text, lines_before: 0 }, &mut budget).is_ok();
+    assert_eq!(["[1, 2, 3]", "[4, 5]", "[6]"].map(&mut fits), [true, false, true]);
+}
+
+#[test]
 fn a_folder_is_read_to_the_bottom_in_order_and_a_bad_file_hides_no_other() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);

@@ -34,16 +34,23 @@ pub(super) struct Field {
     value: Rc<Node>,
 }
 
-/// The root of each value in `document`. What its aliases expand to is taken from `alias_budget`.
-pub(super) fn parse(document: &Document<'_>, alias_budget: &mut usize) -> Result<Vec<Rc<Node>>, Unreadable> {
+/// What is left of a file's limits.
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    pub values: usize,
+    pub alias_bytes: usize,
+}
+
+/// The root of each value in `document`. One that is refused takes nothing from `budget`.
+pub(super) fn parse(document: &Document<'_>, budget: &mut Budget) -> Result<Vec<Rc<Node>>, Unreadable> {
     let mut builder = Builder {
         events: Parser::new_from_str(document.text),
         lines_before: document.lines_before,
         anchors: HashMap::new(),
-        alias_budget: *alias_budget,
+        budget: *budget,
     };
     let roots = builder.siblings(0)?;
-    *alias_budget = builder.alias_budget;
+    *budget = builder.budget;
     Ok(roots)
 }
 
@@ -51,7 +58,7 @@ struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
     lines_before: usize,
     anchors: HashMap<usize, Rc<Node>>,
-    alias_budget: usize,
+    budget: Budget,
 }
 
 impl Builder<'_> {
@@ -84,6 +91,9 @@ impl Builder<'_> {
             if let Some(anchor) = event.anchor_id() {
                 self.anchors.insert(anchor, Rc::clone(&node));
             }
+            self.budget.values = self.budget.values.checked_sub(1).ok_or_else(|| {
+                Unreadable::at(line, format!("holds more than {} keys and values: split the file", limits::VALUES))
+            })?;
             nodes.push(node);
         }
         Ok(nodes)
@@ -94,7 +104,7 @@ impl Builder<'_> {
         if depth + node.depth > limits::DEPTH {
             return Err(too_deep(line));
         }
-        self.alias_budget = self.alias_budget.checked_sub(node.bytes).ok_or_else(|| {
+        self.budget.alias_bytes = self.budget.alias_bytes.checked_sub(node.bytes).ok_or_else(|| {
             let most = limits::ALIAS_BYTES / limits::MIB;
             Unreadable::at(line, format!("aliases expand to more than {most} MiB: use fewer, or split the file"))
         })?;
