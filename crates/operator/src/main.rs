@@ -1,8 +1,11 @@
 //! The `slicekeeper` command.
 
 mod cli;
-#[cfg_attr(not(test), expect(dead_code, reason = "no command reads manifests"))]
+mod driver;
+mod kinds;
 mod manifests;
+mod observe;
+mod telemetry;
 
 use std::process::ExitCode;
 

@@ -5,6 +5,10 @@
 mod completions;
 mod crds;
 mod explain;
+mod installation;
+mod kube_flags;
+mod plan;
+mod run;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -21,6 +25,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the operator
+    Run(run::Args),
+    /// Check manifests offline, and show the requests that a first apply would send to Google
+    Plan(plan::Args),
     /// Print the CustomResourceDefinitions, ready for `kubectl apply -f -`
     Crds,
     /// Name the cause and remedy of an error from Google or the cluster autoscaler
@@ -40,6 +48,8 @@ enum Output {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => run::run(args),
+            Self::Plan(args) => plan::run(args),
             Self::Crds => crds::run(),
             Self::Explain(args) => explain::run(args),
             Self::Completions(args) => completions::run(args),

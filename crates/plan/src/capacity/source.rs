@@ -163,6 +163,15 @@ fn reservation_of(
 }
 
 impl Referenced {
+    /// Whether an object has changed in anything that its consumers read.
+    pub fn differs(before: &CapacityReservation, after: &CapacityReservation) -> bool {
+        let read = |object: &CapacityReservation| {
+            let status = object.status.as_ref();
+            status.map(|it| (it.summary.pending.clone(), it.reservation_name.clone(), it.project.clone()))
+        };
+        before.spec != after.spec || read(before) != read(after)
+    }
+
     /// Why a consumer waits for an object whose reservation does not exist.
     pub(super) fn wait(&self) -> Blocker {
         let key = &self.key;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use slicekeeper_api::{Cause, Kind, Managed};
 use slicekeeper_wire::{ApiError, Project, ResourceId, Verb};
 
@@ -32,9 +33,12 @@ pub struct ObjectKey {
 
 impl ObjectKey {
     pub fn of<K: Managed>(object: &K) -> Self {
-        let meta = object.meta();
+        Self::new(K::KIND, object.meta())
+    }
+
+    pub fn new(kind: Kind, meta: &ObjectMeta) -> Self {
         Self {
-            kind: K::KIND,
+            kind,
             namespace: meta.namespace.clone().unwrap_or_else(|| "default".to_owned()),
             name: meta.name.clone().unwrap_or_default(),
         }

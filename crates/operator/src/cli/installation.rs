@@ -1,0 +1,43 @@
+//! The flags that say which installation this is, shared by the commands that plan.
+
+use slicekeeper_plan::pass::Installation;
+use slicekeeper_wire::{Collection, Project, Scope};
+
+#[derive(clap::Args)]
+pub(super) struct InstallationFlags {
+    /// The Google Cloud project of objects that name none
+    #[arg(long)]
+    project: Project,
+    /// Marks what this operator makes; keep it when you rebuild the cluster [default: the UID of kube-system]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
+    installation: Option<String>,
+    /// The GKE cluster that the operator runs in, which is the cluster of pools that name none
+    #[arg(long, value_name = "LOCATION/NAME", value_parser = parse_cluster)]
+    cluster: Option<(Scope, String)>,
+}
+
+impl InstallationFlags {
+    pub(super) fn name(&self) -> Option<String> {
+        self.installation.clone()
+    }
+
+    pub(super) fn named(self, name: String, require_policy: bool) -> Installation {
+        let cluster = self.cluster.map(|(location, name)| Collection::clusters(&self.project, location).id(name));
+        Installation { name, project: self.project, cluster, require_policy }
+    }
+}
+
+/// It has to fit in a Google Cloud label.
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    let plain = text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+    if plain && (1..=63).contains(&text.len()) {
+        Ok(text.to_owned())
+    } else {
+        Err("use 1 to 63 lower-case letters, digits and hyphens")
+    }
+}
+
+fn parse_cluster(text: &str) -> Result<(Scope, String), String> {
+    let (location, name) = text.split_once('/').ok_or("write it like us-east5/ml")?;
+    Ok((location.parse().map_err(|error| format!("{error}"))?, parse_name(name)?))
+}

@@ -1,0 +1,118 @@
+//! `slicekeeper run`: the operator.
+
+use std::net::SocketAddr;
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use k8s_openapi::api::core::v1::Namespace;
+use slicekeeper_gcp::{Credentials, Url};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::installation::InstallationFlags;
+use crate::{driver, telemetry};
+
+/// How long the passes that have begun may take to end. Whatever is cut short is in the records.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    installation: InstallationFlags,
+    /// Grant nothing until a CapacityPolicy does
+    #[arg(long)]
+    require_policy: bool,
+    /// Send all Google APIs to this origin, such as an emulator's; needs a token file or a credentials file
+    #[arg(long, value_name = "URL")]
+    gcp_endpoint: Option<Url>,
+    /// A file that holds an access token; it is read again when it changes [default: Workload Identity or gcloud's]
+    #[arg(long, value_name = "FILE", conflicts_with = "gcp_credentials_file")]
+    gcp_token_file: Option<PathBuf>,
+    /// A service account's key, or gcloud's application default credentials
+    #[arg(long, value_name = "FILE")]
+    gcp_credentials_file: Option<PathBuf>,
+    /// How long one call to Google may take
+    #[arg(long, value_name = "SECONDS", default_value = "30")]
+    gcp_timeout_seconds: NonZeroU16,
+    /// The most writes to Compute Engine in each project; the limits on reads scale with it
+    #[arg(long, value_name = "N", default_value = "1500")]
+    compute_writes_per_minute: NonZeroU32,
+    /// How many objects of one kind are worked on at once
+    #[arg(long, value_name = "N", default_value = "32")]
+    concurrency: NonZeroU16,
+    /// Where to serve /metrics, /healthz and /readyz, such as 0.0.0.0:8080 [default: nowhere]
+    #[arg(long, value_name = "ADDR")]
+    metrics_addr: Option<SocketAddr>,
+    /// RUST_LOG sets the level
+    #[arg(long, value_enum, default_value = "json")]
+    log_format: telemetry::LogFormat,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    telemetry::start_logging(args.log_format);
+    // Two threads keep a long list from delaying a pass, and more would only cost memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    runtime.block_on(async {
+        let shutdown = shutdown_on_signal()?;
+        let grace = async {
+            shutdown.cancelled().await;
+            tokio::time::sleep(SHUTDOWN_GRACE).await;
+        };
+        tokio::select! {
+            result = operate(args, shutdown.clone()) => result?,
+            () = grace => {}
+        }
+        tracing::info!("stopped");
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+async fn operate(args: Args, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let timeout = Duration::from_secs(args.gcp_timeout_seconds.get().into());
+    let credentials =
+        args.gcp_token_file.map(Credentials::TokenFile).or(args.gcp_credentials_file.map(Credentials::File));
+    let google = slicekeeper_gcp::Client::new(slicekeeper_gcp::Config {
+        endpoint: args.gcp_endpoint,
+        credentials: credentials.unwrap_or(Credentials::Default),
+        compute_writes_per_minute: args.compute_writes_per_minute,
+        timeout,
+        observer: None,
+    })?;
+    let mut config = kube::Config::infer().await.context("cannot find a cluster; set KUBECONFIG, or run in a pod")?;
+    config.write_timeout = Some(timeout);
+    let kube = kube::Client::try_from(config)?;
+    if let Some(address) = args.metrics_addr {
+        telemetry::serve(address).await?;
+    }
+    let name = match args.installation.name() {
+        Some(name) => name,
+        None => cluster_uid(&kube).await.context("cannot read the namespace kube-system; pass --installation")?,
+    };
+    let installation = args.installation.named(name, args.require_policy);
+    tracing::info!(installation = installation.name, project = %installation.project, "starting");
+    let settings = driver::Settings { installation, concurrency: args.concurrency.get(), doubt: timeout * 2 };
+    driver::run(kube, google, settings, shutdown).await;
+    Ok(())
+}
+
+async fn cluster_uid(kube: &kube::Client) -> anyhow::Result<String> {
+    let namespace = kube::Api::<Namespace>::all(kube.clone()).get("kube-system").await?;
+    namespace.metadata.uid.context("it has no UID")
+}
+
+fn shutdown_on_signal() -> std::io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let shutdown = CancellationToken::new();
+    let signalled = shutdown.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        signalled.cancel();
+    });
+    Ok(shutdown)
+}

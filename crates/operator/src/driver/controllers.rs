@@ -1,0 +1,140 @@
+//! Starts the watches, and one kube controller for each kind.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, join_all};
+use futures::{FutureExt, StreamExt};
+use kube::Resource;
+use kube::core::DeserializeGuard;
+use kube::runtime::controller::{self, Action, Controller};
+use kube::runtime::reflector::ObjectRef;
+use kube::runtime::reflector::store::Writer;
+use slicekeeper_api::{CapacityReservation, Managed};
+use slicekeeper_plan::capacity::Referenced;
+use slicekeeper_plan::pass::{ObjectKey, Reconciled};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{Driver, Settings, backoff, events, pass};
+use crate::kinds::{self, EachKind};
+use crate::observe::{Interest, Objects, Observer, Tenancy, follow_objects};
+
+const LONGEST_ERROR_BACKOFF: Duration = Duration::from_secs(30);
+
+/// Serves every kind until `shutdown`, and then lets the passes that have begun end.
+pub(crate) async fn run(
+    kube: kube::Client,
+    google: slicekeeper_gcp::Client,
+    settings: Settings,
+    shutdown: CancellationToken,
+) {
+    let (tenancy, start_tenancy) = Tenancy::new();
+    let reservations = Writer::<DeserializeGuard<CapacityReservation>>::default();
+    let observer = Observer::new(kube.clone(), google.clone(), reservations.as_reader(), tenancy);
+    start_tenancy(&observer);
+    tokio::spawn(wake_on_clock_jumps(google, observer.clone()));
+    let events = events::Publisher::start(kube.clone());
+    let driver =
+        Arc::new(Driver { settings, kube, observer, events, roll_call: Default::default(), memos: Default::default() });
+
+    tokio::spawn(follow_references(driver.clone(), reservations));
+    let mut starter = Starter { driver: &driver, shutdown: &shutdown, loads: Vec::new(), controllers: Vec::new() };
+    kinds::each(&mut starter);
+    let loaded = async { tokio::join!(join_all(starter.loads), driver.observer.loaded()).0 };
+    if let Some(objects) = shutdown.run_until_cancelled(loaded).await {
+        driver.roll_call.begin(objects.into_iter().flatten(), &driver);
+        join_all(starter.controllers.into_iter().map(tokio::spawn)).await;
+    }
+}
+
+struct Starter<'a> {
+    driver: &'a Arc<Driver>,
+    shutdown: &'a CancellationToken,
+    /// Each gives the objects of one kind, once they are all known.
+    loads: Vec<BoxFuture<'static, Vec<ObjectKey>>>,
+    controllers: Vec<BoxFuture<'static, ()>>,
+}
+
+impl EachKind for Starter<'_> {
+    fn visit<K: Reconciled>(&mut self) {
+        let writer = Writer::<DeserializeGuard<K>>::default();
+        let store = writer.as_reader();
+        self.loads.push(load(store.clone()).boxed());
+        self.controllers.push(control(self.driver.clone(), store, self.shutdown.clone()).boxed());
+        let driver = self.driver.clone();
+        tokio::spawn(follow_objects(driver.kube.clone(), writer, move |before, after| match (before, after) {
+            (_, Some(object)) => driver.observer.wake(&key_of(object)),
+            (Some(gone), None) => driver.forget(&key_of(gone)),
+            (None, None) => {}
+        }));
+    }
+}
+
+async fn load<K: Reconciled>(store: Objects<K>) -> Vec<ObjectKey> {
+    // The writer is dropped only at shutdown.
+    _ = store.wait_until_ready().await;
+    store.state().iter().map(|object| key_of(object)).collect()
+}
+
+/// Every trigger goes through the observer's queue: a change of the object, and a change of anything that it read.
+fn control<K: Reconciled>(
+    driver: Arc<Driver>,
+    store: Objects<K>,
+    shutdown: CancellationToken,
+) -> impl Future<Output = ()> {
+    let woken = driver.observer.lock().subscriptions.queue(K::KIND);
+    let reconcile = |object: Arc<DeserializeGuard<K>>, driver: Arc<Driver>| {
+        let key = key_of(&object);
+        let span = tracing::info_span!("pass", object = %key);
+        async move {
+            let next = pass::run(&driver, &key, &object).await?;
+            driver.memos.lock().get_mut(&key).into_iter().for_each(|memo| memo.errors = 0);
+            Ok(next.map_or_else(Action::await_change, Action::requeue))
+        }
+        .instrument(span)
+    };
+    Controller::for_stream(futures::stream::pending(), store)
+        .reconcile_on(woken.map(|key| ObjectRef::new(&key.name).within(&key.namespace)))
+        .with_config(controller::Config::default().concurrency(driver.settings.concurrency))
+        .graceful_shutdown_on(shutdown.cancelled_owned())
+        .run(reconcile, on_error, driver)
+        .for_each(|_| async {})
+}
+
+fn on_error<K: Reconciled>(object: Arc<DeserializeGuard<K>>, error: &kube::Error, driver: Arc<Driver>) -> Action {
+    let key = key_of(&object);
+    // Our copy was out of date, and the watch is about to bring the news.
+    if matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409)) {
+        return Action::requeue(Duration::from_secs(1));
+    }
+    tracing::warn!(object = %key, %error, "cannot write to Kubernetes");
+    let mut memo = driver.memo(&key);
+    memo.errors += 1;
+    Action::requeue(backoff(memo.errors, LONGEST_ERROR_BACKOFF))
+}
+
+/// Wakes the consumers of a `CapacityReservation`, but not for every change of its usage.
+async fn follow_references(driver: Arc<Driver>, writer: Writer<DeserializeGuard<CapacityReservation>>) {
+    follow_objects(driver.kube.clone(), writer, move |before, after| {
+        let both = before.and_then(|it| it.0.as_ref().ok()).zip(after.and_then(|it| it.0.as_ref().ok()));
+        if both.is_none_or(|(before, after)| Referenced::differs(before, after))
+            && let Some(object) = after.or(before)
+        {
+            driver.observer.lock().subscriptions.notify(&Interest::Object(key_of(object)));
+        }
+    })
+    .await;
+}
+
+/// Every timer was set by the old clock.
+async fn wake_on_clock_jumps(google: slicekeeper_gcp::Client, observer: Arc<Observer>) {
+    let mut offset = google.clock_offset();
+    while offset.changed().await.is_ok() {
+        observer.lock().subscriptions.wake_all();
+    }
+}
+
+fn key_of<K: Managed>(object: &DeserializeGuard<K>) -> ObjectKey {
+    ObjectKey::new(K::KIND, object.meta())
+}

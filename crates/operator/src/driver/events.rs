@@ -1,0 +1,59 @@
+//! Kubernetes Events, as best effort: a pass never waits for one or fails over one. A namespace that is being deleted
+//! takes none, and its objects must still be cleaned up.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{self as core, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::Api;
+use kube::api::{ObjectMeta, PostParams};
+use slicekeeper_plan::pass::Event;
+use tokio::sync::mpsc;
+
+const QUEUE: usize = 512;
+/// Keeps a large apply from spending the API server's time on Events.
+const PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_NOTE: usize = 1024;
+
+pub(super) struct Publisher(mpsc::Sender<core::Event>);
+
+impl Publisher {
+    pub(super) fn start(kube: kube::Client) -> Self {
+        let (sender, mut receiver) = mpsc::channel::<core::Event>(QUEUE);
+        tokio::spawn(async move {
+            while let Some(event) = receiver.recv().await {
+                let api = Api::namespaced(kube.clone(), event.metadata.namespace.as_deref().unwrap_or_default());
+                if let Err(error) = api.create(&PostParams::default(), &event).await {
+                    tracing::debug!(%error, "cannot write an Event");
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+        });
+        Self(sender)
+    }
+
+    /// When the queue fills up, its second half is kept for warnings.
+    pub(super) fn publish(&self, about: ObjectReference, event: Event) {
+        if !event.warning && self.0.capacity() < QUEUE / 2 {
+            return;
+        }
+        let now = Some(Time(jiff::Timestamp::now()));
+        let stem: String = about.name.iter().flat_map(|name| name.split('.').next()).collect();
+        _ = self.0.try_send(core::Event {
+            metadata: ObjectMeta {
+                generate_name: Some(format!("{stem:.200}-")),
+                namespace: about.namespace.clone(),
+                ..ObjectMeta::default()
+            },
+            involved_object: about,
+            type_: Some(if event.warning { "Warning" } else { "Normal" }.to_owned()),
+            reason: Some(event.reason),
+            message: Some(event.note.chars().take(LONGEST_NOTE).collect()),
+            source: Some(EventSource { component: Some("slicekeeper".to_owned()), host: None }),
+            first_timestamp: now.clone(),
+            last_timestamp: now,
+            count: Some(1),
+            ..core::Event::default()
+        });
+    }
+}

@@ -1,0 +1,82 @@
+//! The one loop that serves every kind.
+//!
+//! `controllers` turns changes into passes. `pass` runs one: it asks the plan crate what to do, has `proof` confirm the
+//! grounds, and carries the plan out through `store` (Kubernetes) and `send` (Google). It never waits for an operation:
+//! `send` follows those in the background, and `writes` keeps what is known of them for the next pass.
+
+mod controllers;
+mod events;
+mod pass;
+mod permits;
+mod proof;
+mod roll_call;
+mod send;
+mod store;
+mod writes;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use slicekeeper_plan::pass::{Event, Installation, ObjectKey};
+
+pub(crate) use controllers::run;
+
+use crate::observe::Observer;
+
+pub(crate) struct Settings {
+    pub(crate) installation: Installation,
+    /// The passes of one kind that may run at once.
+    pub(crate) concurrency: u16,
+    /// How long a write that got no answer may still reach Google.
+    pub(crate) doubt: Duration,
+}
+
+struct Driver {
+    settings: Settings,
+    kube: kube::Client,
+    observer: Arc<Observer>,
+    events: events::Publisher,
+    roll_call: roll_call::RollCall,
+    memos: Mutex<HashMap<ObjectKey, Memo>>,
+}
+
+/// What the driver remembers of one object between passes. None of it has to survive a restart.
+#[derive(Default)]
+struct Memo {
+    /// The UID and generation last seen. An edit, or a new object of the same name, starts with a clean slate.
+    seen: (Option<String>, Option<i64>),
+    /// The `resourceVersion` of our own last write. A copy from before it is not acted on.
+    written: Option<u64>,
+    /// Passes that failed in a row.
+    errors: u32,
+    writes: writes::Writes,
+    turn: permits::Turn,
+    events: Vec<Event>,
+}
+
+impl Driver {
+    fn memo(&self, object: &ObjectKey) -> MappedMutexGuard<'_, Memo> {
+        MutexGuard::map(self.memos.lock(), |memos| memos.entry(object.clone()).or_default())
+    }
+
+    /// For background work, which may outlive its object. The object is woken afterwards.
+    fn update_memo<T>(&self, object: &ObjectKey, update: impl FnOnce(&mut Memo) -> T) -> Option<T> {
+        let result = self.memos.lock().get_mut(object).map(update);
+        self.observer.wake(object);
+        result
+    }
+
+    fn forget(&self, object: &ObjectKey) {
+        self.memos.lock().remove(object);
+        self.observer.lock().forget(object);
+        self.roll_call.answer(object, &self.observer);
+    }
+}
+
+/// The pause after `failures` failures in a row: it doubles up to `longest`, with jitter so that objects spread out.
+fn backoff(failures: u32, longest: Duration) -> Duration {
+    let doubled = Duration::from_millis(500).saturating_mul(2_u32.saturating_pow(failures));
+    doubled.min(longest).mul_f64(0.5 + fastrand::f64() / 2.0)
+}

@@ -1,0 +1,197 @@
+//! One pass over one object: plan, confirm, store the record, send, report.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Resource;
+use kube::core::DeserializeGuard;
+use slicekeeper_api::{Cause, ConditionType, names};
+use slicekeeper_plan::pass::{self, Blocker, Intent, ObjectKey, Pass, Plan, Reconciled, Record};
+
+use super::proof::Confirmed;
+use super::store::Stored;
+use super::{Driver, permits, send};
+use crate::observe::{Identity, Mood, View};
+
+/// A plan that still needs more proof after this many rounds is chasing a world in motion, and tries again later.
+const MOST_PROOF_ROUNDS: usize = 4;
+const SOON: Duration = Duration::from_millis(200);
+/// So that a timer does not fire a moment before the time that it waits for.
+const TIMER_MARGIN: Duration = Duration::from_millis(20);
+
+/// Returns how long until the next pass, if there is one to come without any change.
+pub(super) async fn run<K: Reconciled>(
+    driver: &Arc<Driver>,
+    key: &ObjectKey,
+    guarded: &DeserializeGuard<K>,
+) -> kube::Result<Option<Duration>> {
+    let mut stored = Stored::<K>::new(driver, key, guarded.meta());
+    if stored.is_outdated() {
+        return Ok(Some(Duration::from_secs(5)));
+    }
+    let object = match &guarded.0 {
+        Ok(object) => object,
+        // The parser's own words are left out, since they can quote a startup script.
+        Err(_) => return refuse(driver, stored, None, unreadable()).await,
+    };
+    if stored.is_released() {
+        driver.forget(key);
+        return Ok(None);
+    }
+    let asked_to_look = is_asked_to_look(object);
+    let mut confirmed = Confirmed::new(asked_to_look);
+    for _ in 0..MOST_PROOF_ROUNDS {
+        let idle = pass::Flight::default();
+        let mut pass = match Pass::new(object, &driver.settings.installation, &idle, driver.observer.now()) {
+            Ok(pass) => pass,
+            Err(blocker) => return refuse(driver, stored, object.status(), blocker).await,
+        };
+        let (flight, unknown) = driver.memo(key).writes.flight(&pass.record.writes, asked_to_look);
+        pass.flight = &flight;
+
+        let (planned, reads) = {
+            let known = &mut *driver.observer.lock();
+            let view = View::new(&driver.observer, known, key);
+            let planned = think(driver, &pass, &view);
+            let reads = view.into_reads();
+            driver.observer.subscribe(known, key, &reads, planned.mood());
+            match &planned {
+                Thought::Announced(notices) => known.post(&pass.claimant(), notices),
+                Thought::Planned(plan) if confirmed.missing(plan, &reads).is_empty() => {
+                    known.post(&pass.claimant(), &plan.notices);
+                }
+                _ => {}
+            }
+            (planned, reads)
+        };
+        for intent in unknown {
+            tokio::spawn(send::settle(driver.clone(), key.clone(), reads.identity.clone(), intent));
+        }
+        match planned {
+            Thought::Waiting => return Ok(None),
+            Thought::Announced(_) => {
+                driver.roll_call.answer(key, &driver.observer);
+                return Ok(driver.roll_call.is_over().then_some(Duration::ZERO));
+            }
+            Thought::Planned(plan) => match confirmed.missing(&plan, &reads) {
+                missing if missing.is_empty() => {
+                    return carry_out(driver, &pass, *plan, &reads.identity, &mut stored).await;
+                }
+                missing => confirmed.read(&driver.observer, &reads.identity, missing).await,
+            },
+        }
+    }
+    Ok(Some(SOON))
+}
+
+enum Thought<K: Reconciled> {
+    /// A read is on its way, and will wake the object.
+    Waiting,
+    Announced(Vec<pass::Notice>),
+    Planned(Box<Plan<K>>),
+}
+
+impl<K: Reconciled> Thought<K> {
+    fn mood(&self) -> Mood {
+        match self {
+            Self::Waiting => Mood::CutShort,
+            Self::Planned(plan) if !plan.at_rest => Mood::Busy,
+            Self::Planned(_) | Self::Announced(_) => Mood::AtRest,
+        }
+    }
+}
+
+fn think<K: Reconciled>(driver: &Driver, pass: &Pass<K>, view: &View) -> Thought<K> {
+    let thought = if driver.roll_call.is_over() {
+        pass::plan(pass, view, view).map(|plan| Thought::Planned(Box::new(plan)))
+    } else {
+        pass::announce(pass, view, view).map(Thought::Announced)
+    };
+    thought.unwrap_or(Thought::Waiting)
+}
+
+async fn carry_out<K: Reconciled>(
+    driver: &Arc<Driver>,
+    pass: &Pass<'_, K>,
+    plan: Plan<K>,
+    identity: &Identity,
+    stored: &mut Stored<'_, K>,
+) -> kube::Result<Option<Duration>> {
+    let Plan { mut record, steps, mut status, transitions, events, wake_at, gone, at_rest, .. } = plan;
+    let key = &pass.key;
+    if gone {
+        stored.release().await?;
+        stored.publish_new(events);
+        return Ok(None);
+    }
+
+    let permitted = permits::take(driver, key, identity, steps).await;
+    let now = driver.observer.now();
+    let sends: Vec<_> = {
+        let writes = &mut driver.memo(key).writes;
+        writes.drop_settled(&mut record.writes);
+        if at_rest && K::summary_mut(&mut status).is_true(ConditionType::Ready) {
+            writes.rest();
+        }
+        permitted.into_iter().map(|(step, permit)| (intend(&mut record, &step.write, now), step, permit)).collect()
+    };
+    // The precondition on this write is also what proves that we are acting on the object as it is now.
+    if !sends.is_empty() || !stored.has_finalizer() || is_worth_storing(&record, &pass.record) {
+        stored.store_record(&record).await?;
+    }
+    for (intent, step, permit) in sends {
+        driver.memo(key).writes.start(&intent);
+        stored.publish_step(&step);
+        tokio::spawn(send::send(driver.clone(), key.clone(), identity.clone(), intent, step, permit));
+    }
+
+    if pass.object.status() != Some(&status) {
+        stored.report(&status).await?;
+        stored.publish(transitions);
+    }
+    stored.publish_new(events);
+    Ok(wake_at.map(|time| Duration::try_from(time.duration_since(now)).unwrap_or(SOON) + TIMER_MARGIN))
+}
+
+/// Notes a write in the record. A repeat of one whose outcome is unknown keeps its request id, so that Google carries
+/// it out once; anything else gets a new one.
+fn intend<M>(record: &mut Record<M>, write: &slicekeeper_wire::Write, now: jiff::Timestamp) -> Intent {
+    let earlier = record.writes.iter().position(|intent| intent.is_for(write)).map(|index| record.writes.remove(index));
+    let intent = Intent::new(write, earlier.map_or_else(uuid::Uuid::new_v4, |intent| intent.request_id), now);
+    record.writes.push(intent.clone());
+    intent
+}
+
+/// That some writes have ended can wait until they all have.
+fn is_worth_storing<M: Clone + PartialEq>(new: &Record<M>, old: &Record<M>) -> bool {
+    let mut otherwise = new.clone();
+    if !new.writes.is_empty() {
+        otherwise.writes.clone_from(&old.writes);
+    }
+    otherwise != *old
+}
+
+fn is_asked_to_look<K: Reconciled>(object: &K) -> bool {
+    let asked = object.meta().annotations.as_ref().and_then(|all| all.get(names::RECONCILE_AT_ANNOTATION));
+    asked.is_some() && asked != object.summary().and_then(|summary| summary.last_handled_reconcile_at.as_ref())
+}
+
+fn unreadable() -> Blocker {
+    let message = "this release cannot read the spec, so it changes nothing; was it written for a later one?";
+    Blocker::new(Cause::InvalidSpec, message).remedy("run slicekeeper plan on the manifest to find the field")
+}
+
+/// Reports an object that cannot be read. Its resources and its finalizer stay as they are.
+async fn refuse<K: Reconciled>(
+    driver: &Driver,
+    mut stored: Stored<'_, K>,
+    before: Option<&K::Status>,
+    blocker: Blocker,
+) -> kube::Result<Option<Duration>> {
+    driver.roll_call.answer(stored.key, &driver.observer);
+    let status = pass::refuse_unreadable::<K>(stored.meta, before, blocker, driver.observer.now());
+    if before.map_or(!stored.is_reported(), |before| *before != status) {
+        stored.report(&status).await?;
+    }
+    Ok(None)
+}

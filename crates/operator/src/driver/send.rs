@@ -1,0 +1,150 @@
+//! Sends one write, follows its operation, and finds out what became of one that got no answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use slicekeeper_gcp::{Outcome, Permit, WriteError};
+use slicekeeper_plan::pass::{Intent, ObjectKey, Step};
+use slicekeeper_wire::{Api, ApiError, Operation, Verb};
+
+use super::{Driver, backoff};
+use crate::observe::Identity;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// An operation that cannot be read this often in a row, for a lasting reason, is judged by its target instead.
+const MOST_REFUSED_POLLS: u32 = 3;
+
+pub(super) async fn send(
+    driver: Arc<Driver>,
+    object: ObjectKey,
+    identity: Identity,
+    intent: Intent,
+    step: Step,
+    permit: Permit,
+) {
+    let answer = driver.observer.google(&identity).send(permit, &step.write, intent.request_id).await;
+    audit(&object, &identity, &intent, &step, &answer);
+    let repeat = driver.memos.lock().get(&object).is_some_and(|memo| memo.writes.is_repeat(&intent));
+    let write = Sent { driver, object, identity, intent };
+    match answer {
+        Ok(operation) => write.follow(&operation).await,
+        Err(WriteError::Refused(error)) if !repeat => write.finish(Err(error)).await,
+        Err(WriteError::Refused(error) | WriteError::Unknown(error)) => {
+            let now = write.driver.observer.now();
+            write.driver.update_memo(&write.object, |memo| memo.writes.doubt(&write.intent, error, now));
+            write.settle().await;
+        }
+    }
+}
+
+/// For a write that an earlier process recorded.
+pub(super) async fn settle(driver: Arc<Driver>, object: ObjectKey, identity: Identity, intent: Intent) {
+    Sent { driver, object, identity, intent }.settle().await;
+}
+
+/// The one line for every write to Google. It has no body, which could hold a startup script.
+fn audit(
+    object: &ObjectKey,
+    identity: &Identity,
+    intent: &Intent,
+    step: &Step,
+    answer: &Result<Operation, WriteError>,
+) {
+    let (outcome, operation, error) = match answer {
+        Ok(operation) => ("accepted", Some(operation.id.name()), None),
+        Err(WriteError::Refused(error)) => ("refused", None, Some(error.to_string())),
+        Err(WriteError::Unknown(error)) => ("unknown", None, Some(error.to_string())),
+    };
+    tracing::info!(
+        target: "audit",
+        %object,
+        identity = identity.as_deref(),
+        purpose = ?step.purpose,
+        request = %step.write.request,
+        request_id = %intent.request_id,
+        outcome,
+        operation,
+        error,
+        "{}",
+        step.note
+    );
+}
+
+struct Sent {
+    driver: Arc<Driver>,
+    object: ObjectKey,
+    identity: Identity,
+    intent: Intent,
+}
+
+impl Sent {
+    async fn follow(&self, operation: &Operation) {
+        let google = self.driver.observer.google(&self.identity);
+        let mut failures = 0;
+        let result = loop {
+            match google.wait(operation).await {
+                Ok(Outcome::Succeeded | Outcome::Forgotten) => break Ok(()),
+                Ok(Outcome::Failed(error)) => break Err(error),
+                Err(error) if failures >= MOST_REFUSED_POLLS && error.is_permission_denied() => break Err(error),
+                Err(error) => tracing::warn!(object = %self.object, %error, "cannot follow {}", operation.id),
+            }
+            failures += 1;
+            tokio::time::sleep(backoff(failures, LONGEST_PAUSE)).await;
+        };
+        self.finish(result).await;
+    }
+
+    /// The target is read before the write counts as over, so that no pass sees it over and the cache as it was.
+    async fn finish(&self, result: Result<(), ApiError>) {
+        let exists = self.driver.observer.read(&self.identity, &self.intent.target).await;
+        let needless =
+            |error: &ApiError| self.has_effect(exists) && (error.is_already_exists() || error.is_not_found());
+        let result = result.or_else(|error| if needless(&error) { Ok(()) } else { Err(error) });
+        let now = self.driver.observer.now();
+        self.driver.update_memo(&self.object, |memo| memo.writes.finish(&self.intent, result, now));
+    }
+
+    /// Looks for the write's operation, until it turns up or the write can no longer be on its way. Meanwhile a pass
+    /// may send it again, which ends the doubt sooner.
+    async fn settle(&self) {
+        let observer = &self.driver.observer;
+        let sent = self.intent.at.min(observer.now());
+        let deadline = sent.checked_add(self.driver.settings.doubt).unwrap_or(sent);
+        for attempt in 0.. {
+            let overdue = observer.now() > deadline;
+            let operations = observer.google(&self.identity).operations_on(&self.intent.target).await;
+            let found = operations.iter().flatten().rfind(|operation| self.started(operation));
+            let exists = if found.is_none() { observer.read(&self.identity, &self.intent.target).await } else { None };
+            // Without leave to list operations, the target is all that there is to go by.
+            let searched =
+                operations.as_ref().err().is_none_or(|error| !error.is_transient() && !error.is_rate_limit());
+            let over = found.is_none() && searched && exists.is_some() && (overdue || self.has_effect(exists));
+            let taken_up = self.driver.memos.lock().get_mut(&self.object).is_some_and(|memo| match found {
+                None if !over => memo.writes.is_in_doubt(&self.intent),
+                _ => memo.writes.take_up(&self.intent),
+            });
+            match found {
+                _ if !taken_up => return,
+                Some(operation) => return self.follow(operation).await,
+                None if self.has_effect(exists) && over => return self.finish(Ok(())).await,
+                None if over => {
+                    self.driver.update_memo(&self.object, |memo| memo.writes.lapse(&self.intent));
+                    return;
+                }
+                None => tokio::time::sleep(backoff(attempt, LONGEST_PAUSE)).await,
+            }
+        }
+    }
+
+    /// Whether this write may have started an operation on its target. Only Compute says for sure.
+    fn started(&self, operation: &Operation) -> bool {
+        if operation.api == Api::Compute {
+            return operation.client_operation_id.as_ref().is_some_and(|id| id.parse() == Ok(self.intent.request_id));
+        }
+        !operation.done
+    }
+
+    fn has_effect(&self, exists: Option<bool>) -> bool {
+        matches!((self.intent.verb, exists), (Verb::Create, Some(true)) | (Verb::Delete, Some(false)))
+    }
+}

@@ -1,0 +1,148 @@
+//! What is known of one object's writes to Google, from being sent until their effect has been seen.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use slicekeeper_api::Cause;
+use slicekeeper_plan::pass::{Failure, Flight, Intent};
+use slicekeeper_wire::{ApiError, ResourceId};
+use uuid::Uuid;
+
+use super::backoff;
+
+/// The same write succeeding this often in a row means that it does not stick.
+const SUSPICIOUS_REPEATS: u32 = 3;
+
+#[derive(Default)]
+pub(super) struct Writes {
+    by_request: BTreeMap<Uuid, (Intent, State)>,
+    failures: BTreeMap<ResourceId, Failure>,
+    /// The digest of the last write that succeeded on a target, and how often in a row it has.
+    successes: BTreeMap<ResourceId, (String, u32)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    /// Being sent, or its operation is being followed.
+    Running,
+    /// Being sent again. If Google turns the repeat down, the first attempt is as unknown as it was.
+    Repeating,
+    Unknown,
+    /// Over, and still to be struck from the record.
+    Settled,
+}
+
+impl Writes {
+    /// The state for a pass. Also returns the recorded writes that this process has not heard of: an earlier one may
+    /// have sent them, so their outcome is unknown until it is looked up.
+    pub(super) fn flight(&mut self, recorded: &[Intent], retry_now: bool) -> (Flight, Vec<Intent>) {
+        let strangers: Vec<_> =
+            recorded.iter().filter(|it| !self.by_request.contains_key(&it.request_id)).cloned().collect();
+        self.by_request.extend(strangers.iter().map(|intent| (intent.request_id, (intent.clone(), State::Unknown))));
+        self.by_request
+            .retain(|id, (_, state)| *state != State::Settled || recorded.iter().any(|it| it.request_id == *id));
+        if retry_now {
+            self.failures.values_mut().for_each(|failure| failure.retry_at = Timestamp::MIN);
+        }
+        let mut flight = Flight { failures: self.failures.clone(), ..Flight::default() };
+        for (intent, state) in self.by_request.values() {
+            match state {
+                State::Running | State::Repeating => _ = flight.running.insert(intent.target.clone(), intent.verb),
+                State::Unknown => _ = flight.unknown.insert(intent.target.clone()),
+                State::Settled => {}
+            }
+        }
+        (flight, strangers)
+    }
+
+    pub(super) fn drop_settled(&self, recorded: &mut Vec<Intent>) {
+        recorded.retain(|intent| self.state(intent) != Some(State::Settled));
+    }
+
+    pub(super) fn start(&mut self, intent: &Intent) {
+        let state = if self.is_unknown(intent) { State::Repeating } else { State::Running };
+        self.by_request.insert(intent.request_id, (intent.clone(), state));
+    }
+
+    pub(super) fn is_repeat(&self, intent: &Intent) -> bool {
+        self.state(intent) == Some(State::Repeating)
+    }
+
+    /// Whether this very attempt is still in doubt. A repeat has its own time, and takes over.
+    pub(super) fn is_in_doubt(&self, intent: &Intent) -> bool {
+        self.by_request
+            .get(&intent.request_id)
+            .is_some_and(|(known, state)| known == intent && *state == State::Unknown)
+    }
+
+    /// Its operation has been found. Returns whether the caller is the one to follow it.
+    pub(super) fn take_up(&mut self, intent: &Intent) -> bool {
+        let ours = self.is_in_doubt(intent);
+        if ours {
+            self.set(intent, State::Running);
+        }
+        ours
+    }
+
+    pub(super) fn doubt(&mut self, intent: &Intent, error: ApiError, now: Timestamp) {
+        self.set(intent, State::Unknown);
+        self.fail(intent, error, now);
+    }
+
+    /// It is over, and nothing is known of how it went.
+    pub(super) fn lapse(&mut self, intent: &Intent) {
+        self.set(intent, State::Settled);
+    }
+
+    pub(super) fn finish(&mut self, intent: &Intent, result: Result<(), ApiError>, now: Timestamp) {
+        self.set(intent, State::Settled);
+        if let Err(error) = result {
+            return self.fail(intent, error, now);
+        }
+        let (digest, repeats) = self.successes.entry(intent.target.clone()).or_default();
+        *repeats = if *digest == intent.digest { *repeats + 1 } else { 1 };
+        digest.clone_from(&intent.digest);
+        if *repeats < SUSPICIOUS_REPEATS {
+            self.failures.remove(&intent.target);
+        } else {
+            self.fail(intent, ApiError::new("Google accepts the request, and its effect does not last"), now);
+        }
+    }
+
+    /// The object is as it should be, or has been edited: the past says nothing about what comes next.
+    pub(super) fn rest(&mut self) {
+        self.failures.clear();
+        self.successes.clear();
+    }
+
+    fn fail(&mut self, intent: &Intent, error: ApiError, now: Timestamp) {
+        let earlier = self.failures.get(&intent.target).filter(|failure| failure.verb == intent.verb);
+        let attempts = earlier.map_or(0, |failure| failure.attempts).saturating_add(1);
+        let mut failure = Failure { verb: intent.verb, error, attempts, retry_at: now };
+        let pause = backoff(attempts, longest_pause(failure.blocker(&intent.target).cause));
+        failure.retry_at = now.checked_add(pause).unwrap_or(now);
+        self.failures.insert(intent.target.clone(), failure);
+    }
+
+    fn is_unknown(&self, intent: &Intent) -> bool {
+        self.state(intent) == Some(State::Unknown)
+    }
+
+    fn state(&self, intent: &Intent) -> Option<State> {
+        self.by_request.get(&intent.request_id).map(|(_, state)| *state)
+    }
+
+    fn set(&mut self, intent: &Intent, state: State) {
+        self.by_request.insert(intent.request_id, (intent.clone(), state));
+    }
+}
+
+fn longest_pause(cause: Cause) -> Duration {
+    Duration::from_secs(match cause {
+        Cause::ClusterBusy | Cause::ResourceInUse => 15,
+        Cause::Stockout | Cause::Unknown => 300,
+        _ if cause.needs_edit() => 900,
+        _ => 60,
+    })
+}

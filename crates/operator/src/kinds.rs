@@ -1,0 +1,10 @@
+//! The kinds that the operator serves. A new one needs its `Reconciled` and a line here.
+
+use slicekeeper_plan::pass::Reconciled;
+
+/// Something to do once for each kind.
+pub(crate) trait EachKind {
+    fn visit<K: Reconciled>(&mut self);
+}
+
+pub(crate) fn each(visitor: &mut impl EachKind) {}

@@ -1,0 +1,136 @@
+//! Reads Google Cloud into the cache: a poller for each collection, and single reads on demand.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use slicekeeper_gcp::Listing;
+use slicekeeper_wire::ResourceId;
+use tokio::time::Instant;
+
+use super::feed::{Changes, Feed};
+use super::pace::{self, Demand};
+use super::{FeedKey, Identity, Interest, Known, Observer};
+
+const READS_AT_ONCE: usize = 16;
+
+impl Observer {
+    pub(super) fn start_feed(self: &Arc<Self>, known: &mut Known, key: FeedKey) {
+        known.feeds.insert(key.clone(), Feed::new());
+        tokio::spawn(self.clone().poll(key));
+    }
+
+    /// Lists a collection, unless a list that started at `since` or later has been made.
+    pub(crate) async fn list_since(&self, key: &FeedKey, since: Instant) {
+        let Some(turn) = self.lock().feeds.get(key).map(|feed| feed.turn.clone()) else { return };
+        let _turn = turn.lock().await;
+        match self.lock().feeds.get_mut(key) {
+            Some(feed) if feed.tried.is_none_or(|tried| tried < since) => feed.behind = false,
+            _ => return,
+        }
+        let started = Instant::now();
+        let listing = match self.google(&key.identity).list(&key.collection).await {
+            // What has lost its parent has no items: the pools of a deleted cluster.
+            Err(error) if error.is_not_found() && key.collection.parent().is_some() => {
+                Ok(Listing { items: Vec::new(), complete: true })
+            }
+            listing => listing.inspect_err(|error| tracing::warn!(collection = %key.collection, %error, "cannot list")),
+        };
+        let doubtful =
+            self.lock().take_in(key, |feed, watches| feed.apply_list(&key.collection, started, listing, watches));
+        self.read_all(&key.identity, doubtful.iter().map(|name| key.collection.id(name)).collect()).await;
+    }
+
+    pub(crate) async fn read_all(&self, identity: &Identity, ids: Vec<ResourceId>) {
+        let read = |id| async move { _ = self.read(identity, &id).await };
+        futures::stream::iter(ids).for_each_concurrent(READS_AT_ONCE, read).await;
+    }
+
+    /// Reads one resource into the cache, and says whether it exists, if Google answered.
+    pub(crate) async fn read(&self, identity: &Identity, id: &ResourceId) -> Option<bool> {
+        let key = FeedKey { identity: identity.clone(), collection: id.collection().clone() };
+        let started = Instant::now();
+        let answer = self.google(identity).get(id).await;
+        let exists = answer.as_ref().ok().map(Option::is_some);
+        self.lock().take_in(&key, |feed, _| feed.apply_read(&key.collection, id.name(), started, answer));
+        exists
+    }
+
+    async fn poll(self: Arc<Self>, key: FeedKey) {
+        let Some(signal) = self.lock().feeds.get(&key).map(|feed| feed.signal.clone()) else { return };
+        loop {
+            let started = Instant::now();
+            self.list_since(&key, started).await;
+            let (ended, jitter) = (Instant::now(), 0.9 + fastrand::f64() / 10.0);
+            loop {
+                let Some(demand) = self.lock().demand(&key, ended) else { return };
+                let due = ended + pace::pause(&key.collection, demand, ended - started).mul_f64(jitter);
+                if due <= Instant::now() {
+                    break;
+                }
+                tokio::select! {
+                    () = tokio::time::sleep_until(due.min(Instant::now() + UNREAD_CHECK)) => {}
+                    () = signal.notified() => {}
+                }
+            }
+        }
+    }
+}
+
+/// A collection that nobody reads is dropped within this time, so that a later reader does not get an old copy.
+const UNREAD_CHECK: Duration = Duration::from_secs(5);
+
+impl Known {
+    /// How much a collection is wanted. One that nobody reads any more is dropped, and its poller ends.
+    fn demand(&mut self, key: &FeedKey, listed: Instant) -> Option<Demand> {
+        let wanted = |interest: fn(FeedKey) -> Interest| self.subscriptions.has_readers(&interest(key.clone()));
+        if !wanted(Interest::Feed) {
+            self.feeds.remove(key);
+        }
+        let feed = self.feeds.get(key)?;
+        let refused = feed.check().is_err() && !wanted(Interest::Hurry);
+        Some(Demand {
+            hurry: wanted(Interest::Hurry),
+            behind: (feed.behind || feed.is_troubled() || wanted(Interest::Expect)) && !refused,
+            since_stirred: listed.saturating_duration_since(feed.stirred),
+        })
+    }
+
+    /// Applies an answer to a feed, wakes whom it concerns, and returns the names that are still in doubt.
+    fn take_in(
+        &mut self,
+        key: &FeedKey,
+        apply: impl FnOnce(&mut Feed, &dyn Fn(&str) -> bool) -> Changes,
+    ) -> Vec<Box<str>> {
+        let Some(feed) = self.feeds.get_mut(key) else { return Vec::new() };
+        let subscriptions = &mut self.subscriptions;
+        let first = feed.listed.is_none();
+        let changes = apply(feed, &|name| subscriptions.has_readers(&Interest::Item(key.clone(), name.into())));
+        if changes.whole {
+            subscriptions.wake_readers(&Interest::Feed(key.clone()));
+        }
+        if feed.is_troubled() {
+            feed.signal.notify_one();
+        }
+        if changes.items.is_empty() || first {
+            return changes.doubtful;
+        }
+        feed.stir();
+        subscriptions.notify(&Interest::List(key.clone()));
+        let mut last_parent = Box::default();
+        for (parent, name) in changes.items {
+            subscriptions.notify(&Interest::Item(key.clone(), name));
+            if parent != last_parent {
+                subscriptions.notify(&Interest::Children(key.clone(), parent.clone()));
+                last_parent = parent;
+            }
+        }
+        for (_, follower) in
+            self.feeds.iter_mut().filter(|(other, _)| pace::follows(&other.collection, &key.collection))
+        {
+            follower.behind = true;
+            follower.stir();
+        }
+        changes.doubtful
+    }
+}

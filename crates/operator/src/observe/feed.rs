@@ -1,0 +1,264 @@
+//! The cached copy of one collection, and the rules by which lists and single reads update it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use slicekeeper_gcp::Listing;
+use slicekeeper_plan::pass::Unread;
+use slicekeeper_wire::{ApiError, Collection, Resource};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+/// How long a fault that may pass by itself is kept from the statuses.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The service account that a namespace acts as; `None` is the operator's own identity.
+pub(crate) type Identity = Option<Arc<str>>;
+
+/// Identities do not share what they read, since each may see different things.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FeedKey {
+    pub(crate) identity: Identity,
+    pub(crate) collection: Collection,
+}
+
+/// An item's parent (empty if it has none) and its name, so that a group's VMs lie side by side.
+pub(super) type ItemKey = (Box<str>, Box<str>);
+
+pub(super) struct Feed {
+    items: BTreeMap<ItemKey, Arc<Resource>>,
+    /// When the last list that succeeded was started.
+    pub(super) listed: Option<Instant>,
+    /// When the last list was started, whatever came of it.
+    pub(super) tried: Option<Instant>,
+    /// When items were last read by themselves. An older answer does not overwrite a newer one.
+    read: HashMap<Box<str>, Instant>,
+    trouble: Option<Trouble>,
+    item_trouble: HashMap<Box<str>, Trouble>,
+    /// When something last happened that makes a change likely.
+    pub(super) stirred: Instant,
+    /// Something that this collection follows has changed since it was listed.
+    pub(super) behind: bool,
+    pub(super) signal: Arc<Notify>,
+    /// One list at a time, so that those who ask meanwhile share the next.
+    pub(super) turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+struct Trouble {
+    error: ApiError,
+    since: Instant,
+    reported: bool,
+}
+
+impl Trouble {
+    fn after(earlier: Option<Self>, error: ApiError) -> Self {
+        let since = earlier.map_or_else(Instant::now, |trouble| trouble.since);
+        let reported = !(error.is_transient() || error.is_rate_limit()) || since.elapsed() >= PATIENCE;
+        Self { error, since, reported }
+    }
+
+    fn report(&self) -> Option<&ApiError> {
+        self.reported.then_some(&self.error)
+    }
+}
+
+/// What an update changed.
+#[derive(Default)]
+pub(super) struct Changes {
+    /// The collection arrived, failed or recovered.
+    pub(super) whole: bool,
+    pub(super) items: Vec<ItemKey>,
+    /// Names that have to be read by themselves: the list lacks them, or their last read failed.
+    pub(super) doubtful: Vec<Box<str>>,
+}
+
+impl Feed {
+    pub(super) fn new() -> Self {
+        Self {
+            items: BTreeMap::new(),
+            listed: None,
+            tried: None,
+            read: HashMap::new(),
+            trouble: None,
+            item_trouble: HashMap::new(),
+            stirred: Instant::now(),
+            behind: false,
+            signal: Arc::default(),
+            turn: Arc::default(),
+        }
+    }
+
+    pub(super) fn stir(&mut self) {
+        self.stirred = Instant::now();
+        self.signal.notify_one();
+    }
+
+    pub(super) fn is_troubled(&self) -> bool {
+        self.trouble.is_some() || !self.item_trouble.is_empty()
+    }
+
+    pub(super) fn get(&self, name: &str) -> Result<Option<Arc<Resource>>, Unread> {
+        self.check()?;
+        match self.item_trouble.get(name) {
+            Some(trouble) => Err(trouble.report().cloned().map_or(Unread::NotYet, Unread::Failed)),
+            None => Ok(self.key_of(name).and_then(|key| self.items.get(&key)).cloned()),
+        }
+    }
+
+    pub(super) fn list(&self) -> Result<Vec<Arc<Resource>>, Unread> {
+        self.check().map(|()| self.items.values().cloned().collect())
+    }
+
+    pub(super) fn children(&self, parent: &str) -> Result<Vec<Arc<Resource>>, Unread> {
+        let family = self.items.range((parent.into(), "".into())..).take_while(|(key, _)| *key.0 == *parent);
+        self.check().map(|()| family.map(|(_, item)| item.clone()).collect())
+    }
+
+    pub(super) fn check(&self) -> Result<(), Unread> {
+        match self.trouble.as_ref().and_then(Trouble::report) {
+            Some(error) => Err(Unread::Failed(error.clone())),
+            None => self.listed.map(drop).ok_or(Unread::NotYet),
+        }
+    }
+
+    fn key_of(&self, name: &str) -> Option<ItemKey> {
+        let plain = ("".into(), name.into());
+        if self.items.contains_key(&plain) {
+            return Some(plain);
+        }
+        let with_parents = self.items.range(("\0".into(), "".into())..);
+        with_parents.map(|(key, _)| key).find(|key| *key.1 == *name).cloned()
+    }
+
+    /// Takes in a list that was started at `started`. An item that someone `watches` by name is not dropped on a list's
+    /// word alone.
+    pub(super) fn apply_list(
+        &mut self,
+        collection: &Collection,
+        started: Instant,
+        listing: Result<Listing, ApiError>,
+        watches: impl Fn(&str) -> bool,
+    ) -> Changes {
+        let before = self.check();
+        self.tried = Some(started);
+        let mut changes = Changes::default();
+        match listing {
+            Err(error) => self.trouble = Some(Trouble::after(self.trouble.take(), error)),
+            Ok(listing) => {
+                (self.trouble, self.listed) = (None, Some(started));
+                self.read.retain(|_, time| *time > started);
+                self.item_trouble.retain(|name, _| watches(name));
+                changes.doubtful.extend(self.item_trouble.keys().cloned());
+                let mut old = std::mem::take(&mut self.items);
+                for item in listing.items {
+                    let key = item_key(collection, &item);
+                    if !self.read.contains_key(&key.1) {
+                        let kept = old.remove(&key).filter(|kept| **kept == item);
+                        changes.items.extend(kept.is_none().then(|| key.clone()));
+                        self.items.insert(key, kept.unwrap_or_else(|| Arc::new(item)));
+                    }
+                }
+                for (key, item) in old {
+                    let newer = self.read.contains_key(&key.1);
+                    let doubtful = !newer && watches(&key.1);
+                    changes.doubtful.extend(doubtful.then(|| key.1.clone()));
+                    if newer || doubtful || !listing.complete {
+                        self.items.insert(key, item);
+                    } else {
+                        changes.items.push(key);
+                    }
+                }
+            }
+        }
+        changes.whole = self.check() != before;
+        changes
+    }
+
+    /// Takes in the answer to a read of one item that was started at `started`.
+    pub(super) fn apply_read(
+        &mut self,
+        collection: &Collection,
+        name: &str,
+        started: Instant,
+        answer: Result<Option<Resource>, ApiError>,
+    ) -> Changes {
+        if self.read.get(name).is_some_and(|newer| *newer > started) {
+            return Changes::default();
+        }
+        let before = self.get(name);
+        let mut key = self.key_of(name);
+        let trouble = self.item_trouble.remove(name);
+        match answer {
+            Err(error) => _ = self.item_trouble.insert(name.into(), Trouble::after(trouble, error)),
+            Ok(item) => {
+                self.read.insert(name.into(), started);
+                key.iter().for_each(|key| _ = self.items.remove(key));
+                if let Some(item) = item {
+                    let key = key.insert(item_key(collection, &item));
+                    self.items.insert(key.clone(), Arc::new(item));
+                }
+            }
+        }
+        let changed = (self.get(name) != before).then(|| key.unwrap_or_else(|| ("".into(), name.into())));
+        Changes { items: changed.into_iter().collect(), ..Changes::default() }
+    }
+}
+
+fn item_key(collection: &Collection, item: &Resource) -> ItemKey {
+    // Names repeat from zone to zone.
+    let id = item.id().filter(|_| collection.is_everywhere());
+    let name = id.map_or_else(|| item.name().into(), |id| id.to_string().into());
+    (item.parent_name().unwrap_or_default().into(), name)
+}
+
+#[cfg(test)]
+mod tests {
+    use slicekeeper_wire::compute::InstanceGroupManager;
+
+    use super::*;
+
+    fn groups() -> Collection {
+        Collection::groups(&"demo-project".parse().unwrap(), "us-east5-b".parse::<slicekeeper_wire::Zone>().unwrap())
+    }
+
+    fn group(size: u32) -> Resource {
+        InstanceGroupManager { name: "a".into(), target_size: Some(size), ..Default::default() }.into()
+    }
+
+    fn listing(items: impl IntoIterator<Item = Resource>) -> Result<Listing, ApiError> {
+        Ok(Listing { items: items.into_iter().collect(), complete: true })
+    }
+
+    fn feed_with_a_group() -> Feed {
+        let mut feed = Feed::new();
+        assert!(feed.apply_list(&groups(), Instant::now(), listing([group(4)]), |_| true).whole);
+        feed
+    }
+
+    #[test]
+    fn a_list_alone_does_not_remove_a_watched_item() {
+        let mut feed = feed_with_a_group();
+        let changes = feed.apply_list(&groups(), Instant::now(), listing([]), |_| true);
+        assert_eq!((changes.doubtful, feed.get("a")), (vec!["a".into()], Ok(Some(Arc::new(group(4))))));
+        feed.apply_read(&groups(), "a", Instant::now(), Ok(None));
+        assert_eq!(feed.get("a"), Ok(None));
+    }
+
+    #[test]
+    fn a_list_that_started_before_a_read_does_not_undo_it() {
+        let (mut feed, start) = (feed_with_a_group(), Instant::now());
+        feed.apply_read(&groups(), "a", start + Duration::from_secs(1), Ok(Some(group(0))));
+        assert!(feed.apply_list(&groups(), start, listing([group(4)]), |_| true).items.is_empty());
+        assert_eq!(feed.get("a"), Ok(Some(Arc::new(group(0)))));
+    }
+
+    #[test]
+    fn a_passing_fault_is_hidden_and_a_refusal_is_not() {
+        let mut feed = feed_with_a_group();
+        assert!(!feed.apply_list(&groups(), Instant::now(), Err(ApiError::transport("reset")), |_| true).whole);
+        let refusal = ApiError { http_status: Some(403), ..ApiError::with_code("forbidden", "no") };
+        assert!(feed.apply_list(&groups(), Instant::now(), Err(refusal.clone()), |_| true).whole);
+        assert_eq!(feed.get("a"), Err(Unread::Failed(refusal)));
+    }
+}

@@ -1,0 +1,114 @@
+//! Watches of our own objects, of policies and of namespaces.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::watcher::{self, Event};
+use kube::runtime::{WatchStreamExt, watcher as watch};
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use slicekeeper_api::CapacityPolicy;
+
+use super::Observer;
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Behind a guard, so that one object that cannot be parsed does not break the watch for all.
+pub(crate) type Objects<K> = Store<DeserializeGuard<K>>;
+
+/// Keeps a store up to date for ever. `changed` gets each object before and after a change, once the store shows it.
+pub(crate) async fn follow_objects<K>(
+    kube: kube::Client,
+    mut writer: Writer<K>,
+    changed: impl Fn(Option<&K>, Option<&K>),
+) where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+{
+    let store = writer.as_reader();
+    let events = watch(Api::<K>::all(kube), watcher::Config::default()).default_backoff().modify(|object| {
+        object.meta_mut().managed_fields = None;
+        object.meta_mut().annotations.iter_mut().for_each(|all| _ = all.remove(LAST_APPLIED));
+    });
+    let mut events = std::pin::pin!(events);
+    while let Some(event) = events.next().await {
+        let event = match event {
+            Ok(event) => event,
+            Err(error) => {
+                tracing::warn!(kind = %K::kind(&()), %error, "cannot watch; is the CRD installed, and the role bound?");
+                continue;
+            }
+        };
+        let before = match &event {
+            Event::Apply(object) | Event::Delete(object) => {
+                store.get(&ObjectRef::from_obj(object)).into_iter().collect()
+            }
+            Event::InitDone => store.state(),
+            Event::Init | Event::InitApply(_) => Vec::new(),
+        };
+        writer.apply_watcher_event(&event);
+        match &event {
+            Event::Apply(object) => changed(before.first().map(|old| &**old), Some(object)),
+            Event::Delete(object) => changed(Some(object), None),
+            Event::InitDone => {
+                let gone = before.iter().filter(|old| store.get(&ObjectRef::from_obj(&***old)).is_none());
+                gone.for_each(|old| changed(Some(old), None));
+                store.state().iter().for_each(|object| changed(None, Some(object)));
+            }
+            Event::Init | Event::InitApply(_) => {}
+        }
+    }
+}
+
+/// The policies, and the namespace labels that they select on.
+#[derive(Clone)]
+pub(crate) struct Tenancy {
+    policies: Objects<CapacityPolicy>,
+    namespaces: Store<PartialObjectMeta<Namespace>>,
+}
+
+impl Tenancy {
+    /// The stores, and a function that starts their watches once there is an observer to tell.
+    pub(crate) fn new() -> (Self, impl FnOnce(&Arc<Observer>)) {
+        let (policies, namespaces) = (Writer::default(), Writer::default());
+        let tenancy = Self { policies: policies.as_reader(), namespaces: namespaces.as_reader() };
+        let start = move |observer: &Arc<Observer>| {
+            let (kube, told) = (observer.kube.clone(), observer.clone());
+            tokio::spawn(follow_objects(kube.clone(), policies, move |_, _| told.lock().subscriptions.wake_all()));
+            let told = observer.clone();
+            tokio::spawn(follow_objects(kube, namespaces, move |old, new| {
+                if !told.tenancy.is_open() && old.map(ResourceExt::labels) != new.map(ResourceExt::labels) {
+                    told.lock().subscriptions.wake_all();
+                }
+            }));
+        };
+        (tenancy, start)
+    }
+
+    pub(crate) async fn loaded(&self) {
+        // A writer is dropped only at shutdown.
+        _ = tokio::join!(self.policies.wait_until_ready(), self.namespaces.wait_until_ready());
+    }
+
+    /// No policy exists.
+    pub(super) fn is_open(&self) -> bool {
+        self.policies.is_empty()
+    }
+
+    /// A policy that cannot be parsed still exists, and grants nothing.
+    pub(super) fn policies(&self) -> Vec<CapacityPolicy> {
+        let or_empty = |guard: &Arc<DeserializeGuard<CapacityPolicy>>| {
+            guard.0.clone().unwrap_or_else(|_| CapacityPolicy::new(&guard.name_any(), Default::default()))
+        };
+        self.policies.state().iter().map(or_empty).collect()
+    }
+
+    pub(super) fn labels(&self, namespace: &str) -> BTreeMap<String, String> {
+        self.namespaces.get(&ObjectRef::new(namespace)).map(|it| it.labels().clone()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,69 @@
+//! Values from ConfigMaps and Secrets. Each is read by name, so that the operator needs no right to list or watch them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::Api;
+use slicekeeper_plan::pass::{TextRef, TextSource, Unread};
+use slicekeeper_wire::ApiError;
+
+use super::{Interest, Known, Observer};
+
+const WHILE_MISSING: Duration = Duration::from_secs(2);
+const WHILE_PRESENT: Duration = Duration::from_secs(30);
+
+pub(super) type Text = Result<Option<String>, Unread>;
+
+impl Observer {
+    pub(super) fn start_text(self: &Arc<Self>, known: &mut Known, reference: TextRef) {
+        known.texts.insert(reference.clone(), Err(Unread::NotYet));
+        tokio::spawn(self.clone().poll_text(reference));
+    }
+
+    async fn poll_text(self: Arc<Self>, reference: TextRef) {
+        loop {
+            let found = self.read_text(&reference).await;
+            tokio::time::sleep(if found { WHILE_PRESENT } else { WHILE_MISSING }).await;
+            let mut known = self.lock();
+            if !known.subscriptions.has_readers(&Interest::Text(reference.clone())) {
+                known.texts.remove(&reference);
+                return;
+            }
+        }
+    }
+
+    /// Reads a value into the cache, and says whether there is one.
+    pub(crate) async fn read_text(&self, reference: &TextRef) -> bool {
+        let answer = fetch(&self.kube, reference).await;
+        let known = &mut *self.lock();
+        let Some(text) = known.texts.get_mut(reference) else { return false };
+        let new = match answer {
+            Ok(value) => Ok(value),
+            Err(kube::Error::Api(status)) if status.code < 429 => {
+                Err(Unread::Failed(ApiError { http_status: Some(status.code), ..ApiError::new(&status.message) }))
+            }
+            // The API server is away, and nobody can edit the value meanwhile.
+            Err(_) => return false,
+        };
+        if *text != new {
+            *text = new;
+            known.subscriptions.notify(&Interest::Text(reference.clone()));
+        }
+        matches!(text, Ok(Some(_)))
+    }
+}
+
+async fn fetch(kube: &kube::Client, reference: &TextRef) -> kube::Result<Option<String>> {
+    let TextRef { source, namespace, name, key } = reference;
+    Ok(match source {
+        TextSource::ConfigMap => {
+            let map = Api::<ConfigMap>::namespaced(kube.clone(), namespace).get_opt(name).await?;
+            map.and_then(|map| map.data?.remove(key))
+        }
+        TextSource::Secret => {
+            let secret = Api::<Secret>::namespaced(kube.clone(), namespace).get_opt(name).await?;
+            secret.and_then(|secret| String::from_utf8(secret.data?.remove(key)?.0).ok())
+        }
+    })
+}
