@@ -2,17 +2,26 @@
 //!
 //! A [`Source`] is the spec's way to buy. For a reservation, a [`Supply`] is what Google says of it now: it checks
 //! that a request would fit, and its [`Queue`] says whose turn it is. These gate new requests only; nothing here
-//! takes hardware away.
+//! takes hardware away. The ledger says who holds it.
 
+mod census;
+mod ledger;
 mod path;
 mod preflight;
 mod queue;
+mod reading;
 mod source;
 mod stock;
 mod supply;
+mod term;
 
+pub(crate) use ledger::Ledger;
 pub use path::ReservationPath;
 pub use queue::Queue;
+pub(crate) use reading::{Reading, wrong_zone};
 pub use source::{Binding, Referenced, Source};
 pub use stock::Stock;
+pub(crate) use stock::reserved_family;
 pub use supply::Supply;
+pub(crate) use supply::project_number;
+pub(crate) use term::{Stage, Term, ended};

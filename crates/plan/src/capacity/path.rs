@@ -6,8 +6,6 @@ use std::str::FromStr;
 use slicekeeper_wire::compute::{ConsumeReservationType, ReservationAffinity};
 use slicekeeper_wire::{Collection, Project, ResourceId, Zone};
 
-const AFFINITY_KEY: &str = "compute.googleapis.com/reservation-name";
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReservationPath {
     /// `None` is the consumer's own project.
@@ -37,11 +35,7 @@ impl ReservationPath {
     }
 
     pub fn affinity(&self) -> ReservationAffinity {
-        ReservationAffinity {
-            consume_reservation_type: ConsumeReservationType::SpecificReservation,
-            key: AFFINITY_KEY.to_owned(),
-            values: vec![self.to_string()],
-        }
+        ReservationAffinity::specific(self.to_string())
     }
 
     /// The shortest spelling for a consumer in `project`, so that two spellings of one reservation compare equal.

@@ -3,14 +3,11 @@
 
 use jiff::Timestamp;
 use slicekeeper_api::Cause;
-use slicekeeper_wire::compute::{
-    AggregateReservation, ProcurementStatus, Reservation, ReservedProperties, ResourceState, ShareType, WorkloadType,
-};
+use slicekeeper_wire::compute::{AggregateReservation, Reservation, ReservedProperties, ShareType, WorkloadType};
 use slicekeeper_wire::last_segment;
 
-use super::supply::Reading;
-use super::{Stock, Supply};
-use crate::catalog::{self, Api, Shape};
+use super::{Reading, Supply, reserved_family, wrong_zone};
+use crate::catalog::{Api, Shape};
 use crate::consumer::Differences;
 use crate::pass::Blocker;
 
@@ -18,21 +15,19 @@ impl Supply {
     /// Checks all but room, which is the [`Queue`](super::Queue)'s to give. `local_ssds` is the number that each VM
     /// will have.
     pub fn preflight(&self, shape: &Shape, local_ssds: u32, api: Api, now: Timestamp) -> Result<(), Blocker> {
-        let (name, referenced) = (self.id.name(), self.binding.referenced.as_ref());
+        let (term, referenced) = (self.term(), self.binding.referenced.as_ref());
         if let Some(object) = referenced.filter(|object| self.id.scope().zone() != Some(&object.zone)) {
-            return Err(self.wrong_zone(&object.zone));
+            return Err(wrong_zone(&self.id, &object.zone));
         }
-        if let Some(end) = self.end().filter(|end| *end <= now) {
-            return Err(Blocker::new(Cause::ReservationExpired, format!("{name} ended at {end}")));
-        }
+        term.check_not_ended(now)?;
         match &self.reading {
             Reading::Assumed | Reading::Forbidden(_) => Ok(()),
             Reading::Failed(blocker) => Err(blocker.clone()),
             Reading::Missing { elsewhere } => {
-                self.check_request(now)?;
+                term.check_request(now)?;
                 match (elsewhere, referenced) {
                     (_, Some(object)) if object.pending.is_some() || object.makes_it => Err(object.wait()),
-                    (Some(zone), _) => Err(self.wrong_zone(zone)),
+                    (Some(zone), _) => Err(wrong_zone(&self.id, zone)),
                     _ => Err(Blocker::new(Cause::ReservationNotFound, format!("{} does not exist", self.id))),
                 }
             }
@@ -40,15 +35,9 @@ impl Supply {
                 self.check_sharing(reservation)?;
                 check_hardware(reservation, shape, local_ssds)?;
                 check_targetable(reservation, api)?;
-                self.check_started(reservation, now)
+                term.check_started(reservation, now)
             }
         }
-    }
-
-    fn wrong_zone(&self, zone: &slicekeeper_wire::Zone) -> Blocker {
-        let message = format!("{} is in {zone}, not in {}", self.id.name(), self.id.scope());
-        Blocker::new(Cause::ReservationWrongZone, message)
-            .remedy(format!("set zone: {zone}, or name another reservation"))
     }
 
     fn check_sharing(&self, reservation: &Reservation) -> Result<(), Blocker> {
@@ -66,48 +55,6 @@ impl Supply {
         let message = || format!("{} of project {owner} is not shared with project {id}", reservation.name);
         if shared { Ok(()) } else { Err(Blocker::new(Cause::ReservationNotShared, message())) }
     }
-
-    /// A reservation exists, empty, from the approval of its request.
-    fn check_started(&self, reservation: &Reservation, now: Timestamp) -> Result<(), Blocker> {
-        let usable = matches!(
-            reservation.status,
-            ResourceState::Ready | ResourceState::Updating | ResourceState::Degraded | ResourceState::Unspecified
-        );
-        let stock = Stock::of(reservation);
-        if usable && stock.usable > 0 {
-            return Ok(());
-        }
-        self.check_request(now)?;
-        let name = &reservation.name;
-        Err(match stock.total {
-            _ if !usable => Blocker::new(Cause::ReservationNotReady, format!("{name} is {}", reservation.status)),
-            0 => Blocker::new(Cause::ReservationNotReady, format!("{name} holds nothing yet")),
-            total => Blocker::new(
-                Cause::ReservationDegraded,
-                format!("none of the {} of {name} is usable", stock.show(total)),
-            ),
-        })
-    }
-
-    /// Explains a missing or empty reservation by the request that is to deliver it.
-    fn check_request(&self, now: Timestamp) -> Result<(), Blocker> {
-        let Some(request) = &self.request else { return Ok(()) };
-        let (name, state) = (self.id.name(), &request.status.procurement_status);
-        let about = format!("the request {} for {name} is {state}", request.name);
-        Err(match (state, request.time_window.start_time) {
-            (ProcurementStatus::Drafting | ProcurementStatus::PendingApproval, _) => {
-                Blocker::new(Cause::AwaitingApproval, about)
-            }
-            (ProcurementStatus::Declined | ProcurementStatus::Cancelled | ProcurementStatus::Failed, _) => {
-                Blocker::new(Cause::ReservationNotFound, about)
-            }
-            (_, Some(start)) if start > now => {
-                Blocker::new(Cause::ReservationNotReady, format!("{name} starts at {start}"))
-            }
-            (ProcurementStatus::Fulfilled, _) => return Ok(()),
-            _ => Blocker::new(Cause::ReservationNotReady, about),
-        })
-    }
 }
 
 fn check_targetable(reservation: &Reservation, api: Api) -> Result<(), Blocker> {
@@ -122,7 +69,7 @@ fn check_targetable(reservation: &Reservation, api: Api) -> Result<(), Blocker> 
 
 fn check_hardware(reservation: &Reservation, shape: &Shape, local_ssds: u32) -> Result<(), Blocker> {
     let problem = match (&reservation.aggregate_reservation, &reservation.specific_reservation) {
-        (Some(aggregate), _) => chips_mismatch(aggregate, shape),
+        (Some(aggregate), _) => chips_mismatch(aggregate, reserved_family(reservation), shape),
         (None, Some(specific)) => vms_mismatch(&specific.instance_properties, shape, local_ssds),
         (None, None) => None,
     };
@@ -131,10 +78,7 @@ fn check_hardware(reservation: &Reservation, shape: &Shape, local_ssds: u32) -> 
     })
 }
 
-fn chips_mismatch(aggregate: &AggregateReservation, shape: &Shape) -> Option<String> {
-    let by_type = aggregate.reserved_resources.iter().map(|it| last_segment(&it.accelerator.accelerator_type));
-    let family = catalog::machine_family_of_vm_family(&aggregate.vm_family)
-        .or_else(|| by_type.filter(|segment| !segment.is_empty()).map(str::to_owned).next());
+fn chips_mismatch(aggregate: &AggregateReservation, family: Option<String>, shape: &Shape) -> Option<String> {
     let (wanted, accelerator) = (shape.machine_family(), shape.accelerator());
     match (family, &aggregate.workload_type) {
         (Some(family), _) if !wanted.is_empty() && family != wanted => {

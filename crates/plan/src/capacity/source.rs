@@ -110,7 +110,7 @@ impl Binding {
         let (path, referenced) = match look.world().reservation_object(&key.namespace, &key.name) {
             Some(object) => {
                 let referenced = Referenced {
-                    zone: object.spec.zone.parse().in_field(&format!("spec.zone of {key}"))?,
+                    zone: zone_of(&object).parse().in_field(&format!("spec.zone of {key}"))?,
                     pending: object.summary().and_then(|summary| summary.pending.clone()),
                     calendar: object.spec.calendar.is_some(),
                     makes_it: object.spec.existing.is_none(),
@@ -130,6 +130,12 @@ impl Binding {
             Want::Reservation { owner: self.path.owner_or(project).clone(), name: self.path.name.clone() };
         [reservation].into_iter().chain(self.referenced.iter().map(|it| Want::Reference(it.key.clone()))).collect()
     }
+}
+
+/// A reservation that an object has made stays where it is, whatever the spec says later.
+fn zone_of(object: &CapacityReservation) -> &str {
+    let reported = object.status.as_ref().and_then(|status| status.zone.as_deref());
+    reported.filter(|_| object.spec.existing.is_none()).unwrap_or(&object.spec.zone)
 }
 
 /// The reservation that an object makes or tracks. It follows from the spec wherever it can, so that consumers do not
@@ -158,7 +164,10 @@ fn reservation_of(
         }
         _ => Some(object.spec.cloud.resource_name.clone().unwrap_or_else(|| NameRule::COMPUTE.derive(key))),
     };
-    let contested = referenced.pending.as_ref().is_some_and(|pending| pending.cause == Cause::NameConflict);
+    let contested = referenced
+        .pending
+        .as_ref()
+        .is_some_and(|pending| matches!(pending.cause, Cause::NameConflict | Cause::AdoptionMismatch));
     name.filter(|_| !contested).map(|name| ReservationPath::named(Some(project), name)).ok_or_else(|| referenced.wait())
 }
 

@@ -2,7 +2,9 @@
 
 use slicekeeper_api::UsageUnit;
 use slicekeeper_wire::compute::Reservation;
+use slicekeeper_wire::last_segment;
 
+use crate::catalog;
 use crate::pass::Claim;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,4 +45,15 @@ impl Stock {
     pub fn show(&self, amount: u32) -> String {
         format!("{amount} {}{}", self.either("chip", "VM"), if amount == 1 { "" } else { "s" })
     }
+}
+
+/// The machine series that a reservation holds, such as `ct6e`.
+pub(crate) fn reserved_family(reservation: &Reservation) -> Option<String> {
+    let Some(aggregate) = &reservation.aggregate_reservation else {
+        let machine_type = &reservation.specific_reservation.as_ref()?.instance_properties.machine_type;
+        return Some(catalog::machine_family(machine_type).to_owned());
+    };
+    let mut by_type = aggregate.reserved_resources.iter().map(|it| last_segment(&it.accelerator.accelerator_type));
+    catalog::machine_family_of_vm_family(&aggregate.vm_family)
+        .or_else(|| by_type.find(|segment| !segment.is_empty()).map(str::to_owned))
 }

@@ -1,1 +1,3 @@
 //! One folder for each kind, which implements [`Reconciled`](crate::pass::Reconciled) with its goal, observation and decision.
+
+mod reservation;

@@ -17,6 +17,8 @@ pub enum Topic {
     Namespace(String),
     /// The consumers whose `reservationRef` names a `CapacityReservation`.
     Object(ObjectKey),
+    /// The objects that buy the same hardware for the same period, by a digest of those terms.
+    Order(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +31,8 @@ pub enum Notice {
     /// The object's spec refers to this `CapacityReservation`.
     Refers(ObjectKey),
     Claim(Claim),
+    /// The object has sent a calendar request on these terms, or is about to.
+    Orders(String),
     /// What the object counts against its namespace's limits.
     Uses(Usage),
 }
@@ -39,6 +43,7 @@ impl Notice {
             Self::Names { resource, .. } => Topic::Resource(resource.clone()),
             Self::Refers(object) => Topic::Object(object.clone()),
             Self::Claim(claim) => Topic::Resource(claim.reservation.clone()),
+            Self::Orders(terms) => Topic::Order(terms.clone()),
             Self::Uses(_) => Topic::Namespace(by.namespace.clone()),
         }
     }

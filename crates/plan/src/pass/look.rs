@@ -1,6 +1,6 @@
 //! Typed reads of the world, and the one place that settles who owns a resource.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -64,6 +64,7 @@ pub struct Look<'a> {
     adopted: &'a BTreeSet<ResourceId>,
     flight: &'a Flight,
     findings: RefCell<Findings>,
+    shortage: Cell<Option<&'a str>>,
 }
 
 impl<'a> Look<'a> {
@@ -74,10 +75,11 @@ impl<'a> Look<'a> {
             key: &pass.key,
             mark: pass.mark(),
             created: pass.claimant().created,
-            adopts: pass.object.cloud().is_some_and(|cloud| cloud.adopt),
+            adopts: pass.object.adopts(),
             adopted: &pass.record.adopted,
             flight: pass.flight,
             findings: RefCell::default(),
+            shortage: Cell::default(),
         }
     }
 
@@ -89,13 +91,32 @@ impl<'a> Look<'a> {
         self.world
     }
 
+    pub(crate) fn board(&self) -> &'a dyn Board {
+        self.board
+    }
+
+    /// Set while the object waits for a full reservation, to what it last reported of that. Only then are the
+    /// reservation's holders worth looking up.
+    pub(crate) fn shortage(&self) -> Option<&'a str> {
+        self.shortage.get()
+    }
+
+    pub(super) fn note_shortage(&self, reported: &'a str) {
+        self.shortage.set(Some(reported));
+    }
+
     /// Reads a resource that this object uses and does not own.
     pub fn get<T: Typed + Clone>(&self, id: &ResourceId) -> Result<Option<T>, Halt> {
         Ok(self.read(id)?.as_deref().and_then(T::of).cloned())
     }
 
     pub fn list<T: Typed + Clone>(&self, collection: &Collection) -> Result<Vec<T>, Halt> {
-        self.world.list(collection).map(narrow).map_err(|unread| Halt::unread(collection, unread))
+        self.list_shared(collection).map(narrow)
+    }
+
+    /// Like [`list`](Self::list), without copying the items.
+    pub fn list_shared(&self, collection: &Collection) -> Result<Vec<Arc<Resource>>, Halt> {
+        self.world.list(collection).map_err(|unread| Halt::unread(collection, unread))
     }
 
     /// The VMs that the group `parent` made.

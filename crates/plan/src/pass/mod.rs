@@ -56,6 +56,11 @@ pub trait Reconciled: Managed {
         0
     }
 
+    /// Whether the object takes over a resource of its name that was made elsewhere.
+    fn adopts(&self) -> bool {
+        self.cloud().is_some_and(|cloud| cloud.adopt)
+    }
+
     /// Parses the spec and follows its references inside Kubernetes.
     fn resolve(pass: &Pass<Self>, look: &Look) -> Result<Self::Goal, Halt>;
 

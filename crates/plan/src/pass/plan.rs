@@ -106,7 +106,22 @@ fn survey<K: Reconciled>(pass: &Pass<K>, look: &Look) -> Result<(K::Goal, K::Obs
     Ok((goal, observed))
 }
 
-fn pursue<K: Reconciled>(pass: &Pass<K>, look: &Look, board: &dyn Board) -> Result<Decided<K>, Halt> {
+/// An object that turns out to wait for a full reservation looks a second time, to say who holds it.
+fn pursue<'a, K: Reconciled>(pass: &Pass<'a, K>, look: &Look<'a>, board: &dyn Board) -> Result<Decided<K>, Halt> {
+    let reported = pass.object.summary().and_then(|summary| summary.pending.as_ref());
+    if let Some(pending) = reported.filter(|pending| pending.cause == Cause::ReservationExhausted) {
+        look.note_shortage(&pending.message);
+    }
+    let decided = decide(pass, look, board)?;
+    let is_short = decided.decision.outcome.blocker().is_some_and(|it| it.cause == Cause::ReservationExhausted);
+    if !is_short || look.shortage().is_some() {
+        return Ok(decided);
+    }
+    look.note_shortage("");
+    decide(pass, look, board)
+}
+
+fn decide<K: Reconciled>(pass: &Pass<K>, look: &Look, board: &dyn Board) -> Result<Decided<K>, Halt> {
     let (goal, observed) = survey(pass, look)?;
     let mut wants = K::wants(&goal, &observed);
     wants.extend(pass.object.cloud().is_some_and(|cloud| cloud.adopt).then_some(Want::Action(PolicyAction::Adopt)));

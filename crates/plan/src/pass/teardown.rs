@@ -91,7 +91,7 @@ fn removal<K: Reconciled>(
     board: &dyn Board,
 ) -> Result<Option<Removal>, Halt> {
     let cloud = pass.object.cloud();
-    let adopts = named && *id.project() == pass.project && cloud.is_some_and(|cloud| cloud.adopt);
+    let adopts = named && *id.project() == pass.project && pass.object.adopts();
     let retain = |why: &str| {
         let billing = if is_part(id) { "" } else { ", and billing for it goes on" };
         Ok(Some(Removal::Leave(format!("{why}{billing}"))))

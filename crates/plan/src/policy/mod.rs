@@ -60,7 +60,8 @@ pub(crate) fn check<K: Reconciled>(
 pub(crate) fn check_project<K: Reconciled>(pass: &Pass<K>, world: &dyn World) -> Result<(), Blocker> {
     let project = &pass.project;
     // An object that took the operator's project stays there when the operator's flag changes.
-    let defaulted = pass.is_established() && pass.object.cloud().is_none_or(|cloud| cloud.project.is_none());
+    let admitted = pass.object.reported_project() == Some(project.as_str());
+    let defaulted = admitted && pass.object.cloud().is_none_or(|cloud| cloud.project.is_none());
     match Grants::of(&pass.key.namespace, world) {
         _ if world.is_offline() => Ok(()),
         Some(grants) => grants.check_project(project),

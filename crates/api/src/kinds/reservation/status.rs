@@ -14,9 +14,15 @@ use crate::{MaintenanceWindow, ShapeStatus, Summary};
 pub struct CapacityReservationStatus {
     #[serde(flatten)]
     pub summary: Summary,
-    /// The project that owns the reservation.
+    /// The object's Google Cloud project.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    /// The project that owns the reservation, where that is another one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner_project: Option<String>,
+    /// The zone where the reservation or its request is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     /// The name of the reservation in Google Cloud. For a future reservation, that of the one which Google creates.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation_name: Option<String>,
@@ -50,7 +56,7 @@ pub struct CapacityReservationStatus {
     /// Who uses it. The amounts add up to `usage.used`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub holders: Vec<Holder>,
-    /// Who waits for it, first in line first.
+    /// Who waits for it, first in line first. It shows the first 50.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queue: Vec<Waiter>,
     /// The state and terms of the future reservation.
@@ -86,7 +92,7 @@ pub struct Usage {
     pub promised: u32,
     /// What is neither used nor promised.
     pub free: u32,
-    /// Since when some of the reservation has been paid for and not used.
+    /// Since when all that is unused now has been paid for and not used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_since: Option<Timestamp>,
 }
@@ -103,7 +109,8 @@ pub enum UsageUnit {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Holder {
-    /// What holds it: a slicekeeper kind, something made elsewhere such as a VM, or use that cannot be attributed.
+    /// A slicekeeper kind; VM, InstanceGroup, NodePool, CloudTpuNode or QueuedResource for what was made elsewhere; or
+    /// one of the sums OtherNamespaces, Others and Unattributed.
     pub kind: String,
     /// The namespace, for a slicekeeper object.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,0 +1,196 @@
+//! A calendar request: it cannot be taken back, so it is sent once, and only when every guard agrees.
+
+mod outlook;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use slicekeeper_api::Cause;
+use slicekeeper_wire::Write;
+use slicekeeper_wire::compute::{FutureReservation, WorkloadType};
+
+pub(super) use outlook::Outlook;
+
+use super::goal::{Booking, Goal};
+use super::hardware::{Hardware, check_approval};
+use super::observe::reservation_name;
+use super::sharing::Sharing;
+use super::{Decision, Memory, Observed, Pass, standing};
+use crate::capacity::{Stage, ended};
+use crate::consumer::Differences;
+use crate::ownership::digest;
+use crate::pass::{Blocker, Board, Notice, Outcome, Own, Purpose, Topic};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Order {
+    /// The other objects have been told that this one is about to buy.
+    Announced,
+    /// The request has been seen at Google. Nothing is sent after that, even if it vanishes.
+    Placed,
+}
+
+/// Tells other objects what this one buys, since Google's list shows a request only some time after it is sent.
+pub(super) fn notice(booking: &Booking, observed: &Observed, memory: &Memory) -> Option<Notice> {
+    match &observed.request {
+        Some(request) => (Stage::of(request) != Stage::Void).then(|| terms(observed, request)),
+        None => (memory.order == Some(Order::Announced)).then(|| terms(observed, &booking.request())),
+    }
+    .map(Notice::Orders)
+}
+
+fn terms(observed: &Observed, request: &FutureReservation) -> String {
+    digest(&(observed.id.collection().to_string(), purchase(request)), 32)
+}
+
+/// What two requests share if one is a duplicate of the other.
+fn purchase(request: &FutureReservation) -> (String, Option<Timestamp>, Option<Timestamp>) {
+    (Hardware::requested(request).to_string(), request.time_window.start_time, request.time_window.end())
+}
+
+pub(super) fn decide(
+    pass: &Pass,
+    goal: &Goal,
+    booking: &Booking,
+    observed: &Observed,
+    board: &dyn Board,
+    decision: &mut Decision,
+) {
+    if let Some(request) = &observed.request {
+        return follow(pass, goal, booking, observed, request, decision);
+    }
+    let sending = format!("requesting {} from {} to {}", purchase(&booking.request()).0, booking.start, booking.end);
+    decision.outcome = Outcome::Working(sending.clone());
+    if was_placed(pass) {
+        decision.memory.order = Some(Order::Placed);
+        decision.status.request = pass.object.status.as_ref().and_then(|status| status.request.clone());
+        decision.outcome = Outcome::Blocked(vanished(pass, booking, observed));
+        return;
+    }
+    if observed.own == Some(Own::Unsettled) {
+        return;
+    }
+    observed.outlook.report(decision);
+    match check(pass, booking, observed, decision).and_then(|()| take_turn(pass, booking, observed, board)) {
+        Err(blocker) => {
+            decision.memory.order = None;
+            decision.outcome = Outcome::Blocked(blocker);
+        }
+        Ok(may_send) => {
+            decision.memory = Memory { order: Some(Order::Announced), shared: observed.numbers.of_spec(goal) };
+            if may_send {
+                let request = FutureReservation {
+                    description: pass.mark().description(),
+                    reservation_name: observed.id.name().to_owned(),
+                    share_settings: goal.share_settings(),
+                    ..booking.request()
+                };
+                decision.step(Purpose::Acquire, Write::insert_future_reservation(&observed.id, &request), sending);
+            }
+        }
+    }
+}
+
+fn was_placed(pass: &Pass) -> bool {
+    pass.memory().order == Some(Order::Placed) || pass.object.status.as_ref().is_some_and(|it| it.request.is_some())
+}
+
+fn vanished(pass: &Pass, booking: &Booking, observed: &Observed) -> Blocker {
+    if booking.end <= pass.now {
+        return ended(observed.id.name(), booking.end);
+    }
+    let message = format!("the request {} was deleted outside slicekeeper, and is not sent again", observed.id.name());
+    Blocker::new(Cause::RequestDeclined, message).remedy("to buy anew, create another object")
+}
+
+fn check(pass: &Pass, booking: &Booking, observed: &Observed, decision: &mut Decision) -> Result<(), Blocker> {
+    let limits = booking.shape.calendar();
+    if !(limits.min_duration..=limits.max_duration).contains(&booking.length()) {
+        let (least, most) = (limits.min_duration.as_hours(), limits.max_duration.as_hours() / 24);
+        let message =
+            format!("calendar.endTime: a period lasts from {least} hours to {most} days, not {:#}", booking.length());
+        return Err(Blocker::new(Cause::InvalidSpec, message).remedy("correct calendar.startTime or calendar.endTime"));
+    }
+    match check_lead(booking, limits.min_lead, pass.now) {
+        Err(late) if observed.offline => decision.warnings.push(late.message),
+        on_time => on_time?,
+    }
+    if let Ok(deadline) = booking.start.checked_sub(limits.min_lead - SignedDuration::from_secs(1)) {
+        decision.wake_at(deadline);
+    }
+    observed.outlook.check(booking)?;
+    check_approval("calendar", booking.chip_hours, booking.approved)
+}
+
+fn check_lead(booking: &Booking, lead: SignedDuration, now: Timestamp) -> Result<(), Blocker> {
+    let problem = match booking.start.duration_since(now) {
+        left if left >= lead => return Ok(()),
+        left if left.is_positive() => "is too soon",
+        _ => "has passed",
+    };
+    let (start, hours) = (booking.start, lead.as_hours());
+    let message =
+        format!("calendar.startTime: {start} {problem}; Google needs {hours} hours' notice for this hardware");
+    Err(Blocker::new(Cause::DeadlinePassed, message).remedy("set a later calendar.startTime"))
+}
+
+/// Whether the request may go now. An object announces its order in one pass and sends it in a later one, and only if it
+/// then sees no other's announcement. So of two that start in the same instant, at least one sees the other, and the
+/// younger withdraws.
+fn take_turn(pass: &Pass, booking: &Booking, observed: &Observed, board: &dyn Board) -> Result<bool, Blocker> {
+    // Offline and suspended, the request is shown and not sent.
+    if observed.offline || pass.object.spec.cloud.suspend {
+        return Ok(true);
+    }
+    let (me, announced) = (pass.claimant(), pass.memory().order == Some(Order::Announced));
+    let mut rivals = board.read(&Topic::Order(terms(observed, &booking.request())));
+    rivals.retain(|posted| posted.by.key != me.key && !booking.allow_duplicate);
+    match rivals.iter().map(|posted| (posted.by.created, &posted.by.key)).min() {
+        None => Ok(announced),
+        Some(oldest) if announced && (me.created, &me.key) < oldest => Ok(false),
+        Some((_, rival)) => {
+            let message = format!("{} already buys the same hardware for the same period", board.name(rival));
+            Err(Blocker::new(Cause::DuplicateRequest, message))
+        }
+    }
+}
+
+/// A request can never be edited, so all that is left is to say where the spec has moved away from it.
+fn follow(
+    pass: &Pass,
+    goal: &Goal,
+    booking: &Booking,
+    observed: &Observed,
+    request: &FutureReservation,
+    decision: &mut Decision,
+) {
+    let (wanted, mut fixed) = (booking.request(), Differences::default());
+    let (hardware, start, end) = purchase(request);
+    let show = |time: Option<Timestamp>| time.map(|time| time.to_string()).unwrap_or_default();
+    fixed.compare("zone", goal.id.scope(), observed.id.scope());
+    fixed.compare("accelerator and count", purchase(&wanted).0, hardware);
+    fixed.compare("startTime", booking.start.to_string(), show(start));
+    fixed.compare("endTime", booking.end.to_string(), show(end));
+    if let Some((wanted, live)) = wanted.aggregate_reservation.zip(request.aggregate_reservation.as_ref())
+        && wanted.workload_type != WorkloadType::Unspecified
+    {
+        fixed.compare("workloadType", &wanted.workload_type, &live.workload_type);
+    }
+    if observed.own == Some(Own::Adoptable(())) {
+        // Consumers take the reservation's name from the spec.
+        fixed.compare("resourceName", goal.id.name(), reservation_name(request).unwrap_or_default());
+        if !fixed.is_empty() {
+            let remedy = "make the spec match, or follow the request with future instead of calendar";
+            decision.outcome = Outcome::Blocked(fixed.against_adoption(&observed.id).remedy(remedy));
+            decision.status.request = None;
+            return;
+        }
+        decision.adopt(&observed.id);
+    }
+    // With no memory of the ids that were sent, those of the spec are taken to be them.
+    if pass.memory().order.is_none() {
+        decision.memory.shared = observed.numbers.of_spec(goal);
+    }
+    decision.memory.order = Some(Order::Placed);
+    let sharing = Sharing::compare(goal, observed, &decision.memory);
+    fixed.compare_quietly("shareWith", false, sharing.has_changes() || sharing.doubt().is_some());
+    decision.facts.push(standing::up_to_date(&fixed));
+}

@@ -1,0 +1,206 @@
+//! What exists: the request, the reservation and its holders.
+
+use slicekeeper_api::{Cause, ReservationSource};
+use slicekeeper_wire::compute::{FutureReservation, Reservation};
+use slicekeeper_wire::{Collection, Resource, ResourceId, ResourceKind, Typed, last_segment};
+
+use super::Pass;
+use super::calendar::Outlook;
+use super::goal::{self, Goal, Source};
+use super::hardware::committed_by;
+use super::sharing::Numbers;
+use crate::capacity::{Ledger, Reading, Stage, Term, wrong_zone};
+use crate::ownership::Mark;
+use crate::pass::{Blocker, Halt, Look, Own};
+use crate::policy::Amount;
+
+pub struct Observed {
+    /// The resource that the spec names, in the zone where it really is.
+    pub(super) id: ResourceId,
+    /// This object's right to it. An `existing` reservation has none.
+    pub(super) own: Option<Own<()>>,
+    /// `None` until Google says what a request's reservation is called.
+    pub(super) reservation_id: Option<ResourceId>,
+    pub(super) reservation: Option<Reservation>,
+    pub(super) request: Option<FutureReservation>,
+    /// Why a shared reservation cannot be read.
+    pub(super) unverified: Option<Blocker>,
+    pub(super) ledger: Option<Ledger>,
+    pub(super) numbers: Numbers,
+    /// For a calendar request that is yet to be sent.
+    pub(super) outlook: Outlook,
+    pub(super) offline: bool,
+    /// A write of ours may have reached Google, and its effect is not seen yet.
+    pub(super) in_flight: bool,
+    over: bool,
+}
+
+impl Observed {
+    pub(super) fn read(pass: &Pass, goal: &Goal, look: &Look) -> Result<Self, Halt> {
+        let mut observed = Self {
+            id: goal.id.clone(),
+            own: None,
+            reservation_id: None,
+            reservation: None,
+            request: None,
+            unverified: None,
+            ledger: None,
+            numbers: Numbers::default(),
+            outlook: Outlook::default(),
+            offline: look.world().is_offline(),
+            in_flight: !pass.flight.running.is_empty() || !pass.flight.unknown.is_empty(),
+            over: false,
+        };
+        match &goal.source {
+            Source::Existing => observed.track(pass, look)?,
+            Source::Immediate(_) => {
+                observed.reservation = observed.claim(pass, look)?;
+                observed.reservation_id = Some(observed.id.clone());
+            }
+            Source::Calendar(_) | Source::Future { .. } => observed.follow(pass, goal, look)?,
+        }
+        observed.over = observed.term().check_not_ended(pass.now).is_err();
+        observed.numbers = Numbers::read(goal, observed.shared_with().count(), pass.memory(), look)?;
+        if let Some((id, reservation)) = observed.reservation_id.as_ref().zip(observed.reservation.as_ref()) {
+            let ledger = Ledger::read(id, reservation, &pass.project, look)?;
+            if pass.object.status.as_ref().is_none_or(|status| status.holders != ledger.holders()) {
+                ledger.recheck(look);
+            }
+            observed.ledger = Some(ledger);
+        }
+        Ok(observed)
+    }
+
+    fn track(&mut self, pass: &Pass, look: &Look) -> Result<(), Halt> {
+        let (reading, request) = Reading::take(&self.id, look)?;
+        match reading {
+            Reading::Found(reservation) => self.reservation = Some(*reservation),
+            Reading::Missing { elsewhere: Some(zone) } if request.is_none() => {
+                return Err(wrong_zone(&self.id, &zone).into());
+            }
+            Reading::Forbidden(blocker) if *self.id.project() != pass.project => self.unverified = Some(blocker),
+            Reading::Forbidden(blocker) | Reading::Failed(blocker) => return Err(Halt::Blind(blocker)),
+            Reading::Missing { .. } | Reading::Assumed => {}
+        }
+        (self.reservation_id, self.request) = (Some(self.id.clone()), request);
+        Ok(())
+    }
+
+    fn claim<T: Typed + Clone>(&mut self, pass: &Pass, look: &Look) -> Result<Option<T>, Halt> {
+        let (id, own) = locate::<T>(pass, &self.id, look)?;
+        let (own, resource) = match own {
+            Own::Foreign(conflict) => return Err(conflict.into()),
+            Own::Absent => (Own::Absent, None),
+            Own::Unsettled => (Own::Unsettled, None),
+            Own::Made(resource) => (Own::Made(()), Some(resource)),
+            Own::Adopted(resource) => (Own::Adopted(()), Some(resource)),
+            Own::Adoptable(resource) => (Own::Adoptable(()), Some(resource)),
+        };
+        (self.id, self.own) = (id, Some(own));
+        Ok(resource)
+    }
+
+    fn follow(&mut self, pass: &Pass, goal: &Goal, look: &Look) -> Result<(), Halt> {
+        self.request = self.claim(pass, look)?;
+        let reservations = Collection::of(ResourceKind::Reservation, self.id.project(), self.id.scope());
+        match (&self.request, &goal.source) {
+            (Some(request), _) => {
+                self.reservation_id = reservation_name(request).map(|name| reservations.id(name));
+                // A void request delivers nothing, so a reservation of its name is someone else's.
+                if let Some(id) = self.reservation_id.as_ref().filter(|_| Stage::of(request) != Stage::Void) {
+                    self.reservation = look.get(id)?;
+                }
+            }
+            (None, Source::Calendar(booking)) => {
+                let id = reservations.id(self.id.name());
+                self.outlook = Outlook::read(pass, goal, booking, &id, look)?;
+                self.reservation_id = Some(id);
+            }
+            (None, _) => {
+                let elsewhere = namesakes(&self.id, look)?.into_iter().find_map(|(id, _)| id.scope().zone().cloned());
+                elsewhere.map_or(Ok(()), |zone| Err(wrong_zone(&self.id, &zone)))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn term(&self) -> Term<'_> {
+        let name = self.reservation_id.as_ref().unwrap_or(&self.id).name();
+        Term { name, reservation: self.reservation.as_ref(), request: self.request.as_ref() }
+    }
+
+    /// The other projects that may use the reservation, as Google lists them.
+    pub(super) fn shared_with(&self) -> impl Iterator<Item = &String> {
+        let requested = self.request.as_ref().and_then(|request| request.share_settings.as_ref());
+        let settings = self.reservation.as_ref().and_then(|it| it.share_settings.as_ref()).or(requested);
+        settings.into_iter().flat_map(|settings| settings.project_map.keys())
+    }
+
+    /// The chip-hours that the object has approved and not yet bought, or bought and not yet seen end.
+    pub(super) fn commitment(&self, goal: &Goal) -> Amount {
+        let (approved, asked) = match &goal.source {
+            Source::Calendar(booking) => (booking.approved, Some(booking.chip_hours)),
+            Source::Future { approved } => (*approved, None),
+            Source::Immediate(_) | Source::Existing => return Amount::default(),
+        };
+        let hours = self.request.as_ref().map_or(asked, committed_by).unwrap_or(0);
+        match self.request.as_ref().map_or(Stage::Draft, Stage::of) {
+            _ if self.over => Amount::default(),
+            Stage::Void => Amount::default(),
+            Stage::Draft if self.in_flight => Amount { wanted: hours, held: hours },
+            Stage::Draft => Amount { wanted: if approved >= Some(hours) { hours } else { 0 }, held: 0 },
+            Stage::InReview | Stage::Promised => Amount { wanted: hours, held: hours },
+        }
+    }
+
+    pub(super) fn missing(&self) -> Blocker {
+        let id = self.reservation_id.as_ref().unwrap_or(&self.id);
+        Blocker::new(Cause::ReservationNotFound, format!("{id} does not exist"))
+    }
+}
+
+pub(super) fn reservation_name(request: &FutureReservation) -> Option<&str> {
+    let created = request.status.auto_created_reservations.first().map(|link| last_segment(link));
+    Some(request.reservation_name.as_str()).filter(|name| !name.is_empty()).or(created)
+}
+
+/// Finds our resource of this name in whichever zone it is, so that an edit of the zone buys nothing, even when the
+/// record is lost as well.
+fn locate<T: Typed + Clone>(pass: &Pass, named: &ResourceId, look: &Look) -> Result<(ResourceId, Own<T>), Halt> {
+    let is_moved = |id: &&ResourceId| {
+        *id != named && (id.kind(), id.project(), id.name()) == (named.kind(), named.project(), named.name())
+    };
+    for id in pass.record.resources.iter().filter(is_moved) {
+        let own = look.own(id)?;
+        if own.owned().is_some() || matches!(own, Own::Unsettled) {
+            return Ok((id.clone(), own));
+        }
+    }
+    let own = look.own(named)?;
+    if own.is_absent()
+        && let Some((id, _)) = namesakes(named, look)?.into_iter().find(|(_, mark)| *mark == Some(pass.mark()))
+        && let moved @ Own::Made(_) = look.own(&id)?
+    {
+        return Ok((id, moved));
+    }
+    Ok((named.clone(), own))
+}
+
+/// The resources of this name in other zones, with their marks.
+fn namesakes(named: &ResourceId, look: &Look) -> Result<Vec<(ResourceId, Option<Mark>)>, Halt> {
+    let all = look.list_shared(&Collection::everywhere(named.project(), named.kind()))?;
+    let elsewhere = |resource: &Resource| {
+        let id = resource.id().filter(|id| id.name() == named.name() && id.scope() != named.scope())?;
+        Some((Collection::of(named.kind(), named.project(), id.scope()).id(named.name()), Mark::on(resource)))
+    };
+    Ok(all.iter().filter_map(|resource| elsewhere(resource)).collect())
+}
+
+pub(super) fn remains(pass: &Pass, look: &Look) -> Result<Vec<ResourceId>, Halt> {
+    let (named, _, source) = goal::named(pass)?;
+    Ok(match source {
+        ReservationSource::Existing(_) => Vec::new(),
+        ReservationSource::Immediate(_) => vec![locate::<Reservation>(pass, &named, look)?.0],
+        _ => vec![locate::<FutureReservation>(pass, &named, look)?.0],
+    })
+}

@@ -1,0 +1,93 @@
+//! Deleting: never a reservation that someone holds or refers to, and never a wait for a request that Google has locked.
+
+use std::collections::BTreeSet;
+
+use slicekeeper_api::{Cause, DeletionPolicy};
+use slicekeeper_wire::compute::{FutureReservation, ProcurementStatus, Reservation, ResourceState};
+use slicekeeper_wire::{Collection, Resource, ResourceId, ResourceKind, Write};
+
+use super::Pass;
+use super::observe::reservation_name;
+use crate::capacity::{Ledger, Stage, Stock};
+use crate::pass::{Blocker, Halt, Look, Notice, Removal, Topic};
+
+const MOST_NAMED: usize = 5;
+
+pub(super) fn decide(pass: &Pass, id: &ResourceId, resource: &Resource, look: &Look) -> Result<Removal, Halt> {
+    match resource {
+        Resource::Reservation(reservation) => remove_reservation(pass, id, reservation, look),
+        Resource::FutureReservation(request) => Ok(remove_request(pass, id, request, look)),
+        _ => Ok(Removal::Leave("it is not a reservation".to_owned())),
+    }
+}
+
+fn remove_reservation(pass: &Pass, id: &ResourceId, reservation: &Reservation, look: &Look) -> Result<Removal, Halt> {
+    if pass.object.spec.immediate.is_none() {
+        return Ok(Removal::Leave("Google made it, and ends it".to_owned()));
+    }
+    if reservation.status == ResourceState::Deleting {
+        return Ok(Removal::Underway);
+    }
+    if !reservation.commitment.is_empty() || !reservation.linked_commitments.is_empty() {
+        return Ok(Removal::Leave("it is attached to a commitment, and billing for it goes on".to_owned()));
+    }
+    let in_use = Stock::of(reservation).used > 0;
+    let holders = in_use.then(|| Ledger::read(id, reservation, &pass.project, look)).transpose()?;
+    let held = holders.and_then(|ledger| ledger.names()).map(|names| format!("held by {names}"));
+    Ok(match held.or_else(|| referrers(pass, Some(id), look)) {
+        Some(users) => wait_for(id, &users),
+        None => Removal::Send(Write::delete(id)),
+    })
+}
+
+fn remove_request(pass: &Pass, id: &ResourceId, request: &FutureReservation, look: &Look) -> Removal {
+    let end = request.time_window.end();
+    let binds = Stage::of(request) >= Stage::InReview && end.is_none_or(|end| end > pass.now);
+    let leave = |why: &str| {
+        let billing = end.filter(|_| binds).map(|end| format!(", and billing for it goes on until {end}"));
+        Removal::Leave(format!("{why}{}", billing.unwrap_or_default()))
+    };
+    if pass.object.spec.cloud.deletion_policy != Some(DeletionPolicy::Delete) {
+        return leave("a request is kept unless deletionPolicy is Delete");
+    }
+    if binds && is_locked(pass, request) {
+        return leave("Google has locked it");
+    }
+    // Google's rules for cancelling are narrower than the request shows, so its refusal is final.
+    let can_clear = |cause| matches!(cause, Cause::Transient | Cause::RateLimited | Cause::PermissionDenied);
+    if let Some(refusal) = pass.failure(id).map(|failure| failure.blocker(id)).filter(|it| !can_clear(it.cause)) {
+        return leave(&refusal.message);
+    }
+    if !binds {
+        return Removal::Send(Write::delete(id));
+    }
+    let reservations = Collection::of(ResourceKind::Reservation, id.project(), id.scope());
+    match referrers(pass, reservation_name(request).map(|name| reservations.id(name)).as_ref(), look) {
+        Some(users) => wait_for(id, &users),
+        None => Removal::Send(Write::cancel_future_reservation(id)),
+    }
+}
+
+fn is_locked(pass: &Pass, request: &FutureReservation) -> bool {
+    use ProcurementStatus::{FailedPartiallyFulfilled, Fulfilled, Procuring, Provisioning};
+    matches!(request.status.procurement_status, Procuring | Provisioning | Fulfilled | FailedPartiallyFulfilled)
+        || [request.status.lock_time, request.time_window.start_time].into_iter().flatten().any(|at| at <= pass.now)
+}
+
+/// The objects that refer to this one, or name its reservation.
+fn referrers(pass: &Pass, reservation: Option<&ResourceId>, look: &Look) -> Option<String> {
+    let topics = [Some(Topic::Object(pass.key.clone())), reservation.cloned().map(Topic::Resource)];
+    let posted = topics.iter().flatten().flat_map(|topic| look.board().read(topic));
+    let names: BTreeSet<_> = posted
+        .filter(|posted| matches!(posted.notice, Notice::Refers(_) | Notice::Claim(_)))
+        .map(|posted| look.board().name(&posted.by.key))
+        .collect();
+    let more = if names.len() > MOST_NAMED { " and others" } else { "" };
+    let names: Vec<_> = names.into_iter().take(MOST_NAMED).collect();
+    (!names.is_empty()).then(|| format!("named by {}{more}", names.join(", ")))
+}
+
+fn wait_for(id: &ResourceId, users: &str) -> Removal {
+    let blocker = Blocker::new(Cause::ResourceInUse, format!("{} is not deleted while it is {users}", id.name()));
+    Removal::Wait(blocker.remedy("delete or move those first, or set deletionPolicy: Retain to keep the reservation"))
+}

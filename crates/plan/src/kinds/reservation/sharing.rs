@@ -1,0 +1,125 @@
+//! Brings the projects that share a reservation in line with `shareWith`.
+//!
+//! Google takes project ids and answers with numbers, and we may not be allowed to read a project to learn its number.
+//! So an id without a number is sent once, and a number is removed only when it is certain that no id stands for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use slicekeeper_api::{Cause, ConditionType};
+use slicekeeper_wire::{Project, ResourceId, Verb, Write};
+
+use super::goal::Goal;
+use super::{Decision, Memory, Observed, Pass};
+use crate::capacity::project_number;
+use crate::pass::{Fact, Halt, Look, Purpose};
+
+/// Project numbers by id, where they are known.
+#[derive(Default)]
+pub(super) struct Numbers(BTreeMap<Project, Project>);
+
+impl Numbers {
+    /// A number never changes, so each project is read once. One that could not be read is tried again only while the
+    /// count of `listed` projects is off.
+    pub(super) fn read(goal: &Goal, listed: usize, memory: &Memory, look: &Look) -> Result<Self, Halt> {
+        let mut numbers: BTreeMap<_, _> =
+            memory.shared.iter().filter_map(|(id, number)| Some((id.clone(), number.clone()?))).collect();
+        let Some(wanted) = &goal.share_with else { return Ok(Self(numbers)) };
+        let is_worth_reading = |id: &&Project| {
+            !id.is_number() && memory.shared.get(*id).is_none_or(|number| number.is_none() && listed != wanted.len())
+        };
+        // All reads are started before any is awaited.
+        let answers: Vec<_> = wanted.iter().filter(is_worth_reading).map(|id| (id, project_number(id, look))).collect();
+        for (id, answer) in answers {
+            numbers.extend(answer?.map(|number| (id.clone(), number)));
+        }
+        Ok(Self(numbers))
+    }
+
+    /// The id for a project that Google lists, if it is known.
+    pub(super) fn spell(&self, listed: &str) -> String {
+        self.0.iter().find(|(_, number)| number.as_str() == listed).map_or(listed, |(id, _)| id.as_str()).to_owned()
+    }
+
+    pub(super) fn of_spec(&self, goal: &Goal) -> BTreeMap<Project, Option<Project>> {
+        let ids = goal.share_with.iter().flatten().filter(|project| !project.is_number());
+        ids.map(|id| (id.clone(), self.0.get(id).cloned())).collect()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sharing {
+    /// Wanted, and certainly not listed.
+    missing: Vec<Project>,
+    /// Wanted, by an id whose number is not known.
+    unmatched: Vec<Project>,
+    /// Whether any of `unmatched` has yet to be sent.
+    unsent: bool,
+    /// Listed, and certainly not wanted.
+    surplus: Vec<Project>,
+    /// Listed numbers that may or may not stand for `unmatched`.
+    unexplained: Vec<Project>,
+    memory: BTreeMap<Project, Option<Project>>,
+}
+
+impl Sharing {
+    pub(super) fn compare(goal: &Goal, observed: &Observed, memory: &Memory) -> Self {
+        let Some(wanted) = &goal.share_with else { return Self::default() };
+        let listed: BTreeSet<Project> = observed.shared_with().filter_map(|it| it.parse().ok()).collect();
+        let numbers = &observed.numbers.0;
+        let mut sharing = Self { memory: observed.numbers.of_spec(goal), ..Self::default() };
+        let mut rest = listed.clone();
+        for project in wanted {
+            let number = if project.is_number() { Some(project) } else { numbers.get(project) };
+            match [Some(project), number].into_iter().flatten().find(|key| listed.contains(*key)) {
+                Some(key) => _ = rest.remove(key),
+                None if number.is_some() => sharing.missing.push(project.clone()),
+                None => sharing.unmatched.push(project.clone()),
+            }
+        }
+        // A project may be in the spec twice, by id and by number, so only the ids are counted.
+        let too_few = listed.len() < wanted.iter().filter(|project| !project.is_number()).count();
+        sharing.unsent = sharing.unmatched.iter().any(|id| too_few || !memory.shared.contains_key(id));
+        let is_known = |number: &Project| !number.is_number() || numbers.values().any(|known| known == number);
+        (sharing.surplus, sharing.unexplained) =
+            rest.into_iter().partition(|number| sharing.unmatched.is_empty() || is_known(number));
+        let leaving = numbers.iter().filter(|(_, number)| sharing.surplus.contains(number));
+        sharing.memory.extend(leaving.map(|(id, number)| (id.clone(), Some(number.clone()))));
+        sharing
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        self.unsent || !self.missing.is_empty() || !self.surplus.is_empty()
+    }
+
+    /// Adds before it removes, so that a project that is spelt anew is never without access.
+    pub(super) fn apply(&self, pass: &Pass, id: &ResourceId, decision: &mut Decision) {
+        let failed = pass.failure(id).is_some_and(|failure| failure.verb == Verb::Share);
+        let lost = pass.flight.unknown.contains(id) && pass.record.writes.iter().any(|it| it.verb == Verb::Share);
+        let unmatched = self.unmatched.iter().filter(|_| self.unsent || failed || lost);
+        let adding: Vec<_> = self.missing.iter().chain(unmatched).cloned().collect();
+        decision.memory.shared.clone_from(&self.memory);
+        if !adding.is_empty() {
+            let note = format!("sharing {} with {}", id.name(), list(&adding));
+            decision.step(Purpose::Acquire, Write::share_reservation(id, &adding), note);
+        } else if !self.surplus.is_empty() {
+            let note = format!("no longer sharing {} with {}", id.name(), list(&self.surplus));
+            decision.step(Purpose::Release, Write::unshare_reservation(id, &self.surplus), note);
+        }
+    }
+
+    /// Says so where some project has to go and there is no telling which.
+    pub(super) fn doubt(&self) -> Option<Fact> {
+        (self.unexplained.len() > self.unmatched.len()).then(|| {
+            let (ids, numbers) = (list(&self.unmatched), list(&self.unexplained));
+            let message = format!(
+                "cannot read {ids} to tell which of {numbers} to unshare; write project numbers in shareWith, or grant \
+                 compute.projects.get there"
+            );
+            Fact::fails(ConditionType::UpToDate, Cause::PermissionDenied, message).warning()
+        })
+    }
+}
+
+fn list(projects: &[Project]) -> String {
+    projects.iter().map(Project::as_str).collect::<Vec<_>>().join(", ")
+}

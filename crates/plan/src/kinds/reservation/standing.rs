@@ -1,0 +1,88 @@
+//! How the capacity stands, whatever its source: Ready once Google holds or has promised it, Active once it is usable.
+
+use slicekeeper_api::{Cause, ConditionType};
+use slicekeeper_wire::compute::{ProcurementStatus, ResourceState};
+
+use super::{Decision, Observed, Pass};
+use crate::capacity::{Stage, Stock, ended};
+use crate::consumer::Differences;
+use crate::pass::{Blocker, Fact, Outcome};
+
+pub(super) fn outcome(pass: &Pass, observed: &Observed) -> Outcome {
+    let name = observed.term().name;
+    if observed.unverified.is_some() || (observed.offline && observed.own.is_none()) {
+        return Outcome::Ready(format!("{name} cannot be read, and is taken to be sound"));
+    }
+    let stage = observed.request.as_ref().map(Stage::of);
+    match usable(pass, observed) {
+        Ok(stock) if stock.usable < stock.total => {
+            let message = format!("only {} of the {} of {name} can be used", stock.usable, stock.show(stock.total));
+            Outcome::ReadyButWaiting(Blocker::new(Cause::ReservationDegraded, message))
+        }
+        Ok(stock) => Outcome::Ready(format!("{name} holds {}", stock.show(stock.total))),
+        Err(blocker) => match blocker.cause {
+            Cause::ReservationNotReady if stage == Some(Stage::Promised) => Outcome::ReadyButWaiting(blocker),
+            Cause::ReservationNotReady if is_being_made(observed) => Outcome::Working(blocker.message),
+            Cause::ReservationNotFound if stage == Some(Stage::Void) && observed.own.is_some() => {
+                Outcome::Blocked(Blocker::new(Cause::RequestDeclined, blocker.message))
+            }
+            _ => Outcome::Blocked(blocker),
+        },
+    }
+}
+
+fn is_being_made(observed: &Observed) -> bool {
+    observed.reservation.as_ref().is_some_and(|reservation| reservation.status == ResourceState::Creating)
+}
+
+pub(super) fn usable(pass: &Pass, observed: &Observed) -> Result<Stock, Blocker> {
+    let term = observed.term();
+    term.check_not_ended(pass.now)?;
+    let Some(reservation) = &observed.reservation else {
+        term.check_request(pass.now)?;
+        // Google leaves no trace of a reservation that it deleted on time.
+        let end = pass.object.status.as_ref().and_then(|status| status.end_time).filter(|end| *end <= pass.now);
+        return Err(end.map_or_else(|| observed.missing(), |end| ended(term.name, end)));
+    };
+    term.check_started(reservation, pass.now)?;
+    Ok(Stock::of(reservation))
+}
+
+/// Adds `Active`, the warning ahead of the end, and what else a person should know of the request.
+pub(super) fn report(pass: &Pass, observed: &Observed, decision: &mut Decision) {
+    let active = ConditionType::Active;
+    let fact = match (&observed.unverified, usable(pass, observed), &decision.outcome) {
+        (Some(blocker), ..) => {
+            decision.facts.push(Fact::unknown(ConditionType::ReservationVerified, blocker.cause, &blocker.message));
+            Fact::unknown(active, blocker.cause, &blocker.message)
+        }
+        (None, Ok(_), _) => Fact::holds(active, "Active", format!("{} can be used", observed.term().name)),
+        (None, Err(_), Outcome::Working(doing)) => Fact::fails(active, Cause::ReservationNotReady, doing),
+        (None, Err(unusable), outcome) => {
+            let blocker = outcome.blocker().unwrap_or(&unusable);
+            Fact::fails(active, blocker.cause, &blocker.message)
+        }
+    };
+    decision.facts.push(fact);
+    observed.term().report(pass.now, decision);
+
+    let Some(status) = observed.request.as_ref().map(|request| &request.status) else { return };
+    if status.procurement_status == ProcurementStatus::FailedPartiallyFulfilled {
+        decision.warnings.push("Google has delivered only a part of the request".to_owned());
+    }
+    if status.auto_created_reservations.len() > 1 {
+        let count = status.auto_created_reservations.len();
+        decision
+            .warnings
+            .push(format!("Google delivers the request as {count} reservations; track the others with existing"));
+    }
+}
+
+/// The `UpToDate` condition, given the edits that Google cannot apply. A reservation is never replaced.
+pub(super) fn up_to_date(fixed: &Differences) -> Fact {
+    if fixed.is_empty() {
+        return Fact::holds(ConditionType::UpToDate, "Applied", "no edit is waiting");
+    }
+    let message = format!("Google cannot change {fixed}; put it back, or create another object");
+    Fact::fails(ConditionType::UpToDate, "CannotChange", message).warning()
+}

@@ -1,0 +1,98 @@
+//! The kind's own status fields.
+
+use jiff::Timestamp;
+use slicekeeper_api::{CapacityReservationStatus, RequestStatus, Usage};
+use slicekeeper_wire::compute::{FutureReservation, ReservationMode, ServiceShareType, ShareType};
+
+use super::goal::{Goal, Source};
+use super::hardware::{Hardware, committed_by};
+use super::{Observed, Pass, standing};
+use crate::capacity::{Ledger, Queue, Stock};
+use crate::pass::Board;
+
+const MOST_WAITERS: usize = 50;
+
+pub(super) fn of(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Board) -> CapacityReservationStatus {
+    let (reservation, request, term) = (observed.reservation.as_ref(), observed.request.as_ref(), observed.term());
+    let (shape, booking) = match &goal.source {
+        Source::Immediate(wanted) => (Some(&wanted.shape), None),
+        Source::Calendar(booking) => (Some(&booking.shape), Some(booking)),
+        Source::Future { .. } | Source::Existing => (None, None),
+    };
+    let unsent = booking.filter(|_| request.is_none());
+    // A reservation is empty until it starts, and may be expanded beyond its request afterwards.
+    let hardware = (reservation.map(Hardware::reserved).filter(|it| it.chips != Some(0) || request.is_none()))
+        .or_else(|| request.map(Hardware::requested))
+        .or_else(|| unsent.map(|booking| Hardware::requested(&booking.request())))
+        .unwrap_or_default();
+    let exists = reservation.is_some() || request.is_some();
+    let last_end = pass.object.status.as_ref().and_then(|status| status.end_time).filter(|_| !exists);
+    let modes =
+        [reservation.map(|it| &it.advanced_deployment_control), request.map(|it| &it.advanced_deployment_control)];
+
+    let mut status = CapacityReservationStatus {
+        project: Some(pass.project.to_string()),
+        owner_project: Some(observed.id.project()).filter(|owner| **owner != pass.project).map(ToString::to_string),
+        zone: exists.then(|| observed.id.scope().to_string()),
+        reservation_name: observed.reservation_id.as_ref().map(|id| id.name().to_owned()),
+        accelerator: stated(&hardware.name),
+        chips: hardware.chips,
+        shape: hardware.shape.as_ref().or(shape).map(Into::into),
+        state: reservation.and_then(|reservation| stated(&reservation.status)),
+        start_time: term.start().or(unsent.map(|booking| booking.start)),
+        end_time: term.end().or(unsent.map(|booking| booking.end)).or(last_end),
+        chip_hours: request.and_then(committed_by).or(unsent.map(|booking| booking.chip_hours)),
+        shared_with: observed.shared_with().map(|listed| observed.numbers.spell(listed)).collect(),
+        request: request.map(terms),
+        operational_mode: modes.into_iter().flatten().find_map(|it| stated(&it.reservation_operational_mode)),
+        ..Default::default()
+    };
+    if let (Some(id), Some(reservation), Some(ledger)) = (&observed.reservation_id, reservation, &observed.ledger) {
+        let stock = Stock::of(reservation);
+        status.usage = Some(usage(pass, stock, ledger, standing::usable(pass, observed).is_ok()));
+        status.holders = ledger.holders();
+        status.queue = Queue::waiters(id, stock, board, pass.now);
+        status.queue.truncate(MOST_WAITERS);
+    }
+    status
+}
+
+fn usage(pass: &Pass, stock: Stock, ledger: &Ledger, active: bool) -> Usage {
+    let Stock { unit, total, used, .. } = stock;
+    let free = if active { stock.free() } else { 0 };
+    let promised = ledger.promised().min(free);
+    // The clock starts again when more falls idle, so that idle amount times idle time never overstates the waste.
+    let before = pass.object.status.as_ref().and_then(|status| status.usage.as_ref());
+    let since = before.filter(|it| it.free.saturating_add(it.promised) >= free).and_then(|it| it.idle_since);
+    let idle_since = since.or(Timestamp::from_second(pass.now.as_second()).ok()).filter(|_| free > 0);
+    Usage { unit, total, used, promised, free: free - promised, idle_since }
+}
+
+fn terms(request: &FutureReservation) -> RequestStatus {
+    let (status, commitment) = (&request.status, request.commitment_info.as_ref());
+    let share_type = request.share_settings.as_ref().and_then(|settings| stated(&settings.share_type));
+    let services = &request.reservation_sharing_policy.service_share_type;
+    // Google does not return the flag itself.
+    let deletes = request.reservation_mode == ReservationMode::Calendar
+        || request.auto_created_reservations_delete_time.is_some()
+        || request.auto_created_reservations_duration.is_some();
+    RequestStatus {
+        name: request.name.clone(),
+        planning_status: stated(&request.planning_status),
+        procurement_status: stated(&status.procurement_status),
+        amendment_status: stated(&status.amendment_status),
+        lock_time: status.lock_time,
+        share_type: share_type.or_else(|| Some(ShareType::Local.to_string())),
+        shared_with_vertex_ai: stated(services).map(|_| *services == ServiceShareType::AllowAll),
+        commitment_name: commitment.and_then(|it| stated(&it.commitment_name)),
+        commitment_plan: commitment.and_then(|it| stated(&it.commitment_plan)),
+        auto_delete: request.auto_delete_auto_created_reservations.or(deletes.then_some(true)),
+        scheduling_type: stated(&request.scheduling_type),
+        deployment_type: stated(&request.deployment_type),
+    }
+}
+
+/// Google's word for a field, unless it left the field out.
+fn stated<T: Default + PartialEq + ToString>(value: &T) -> Option<String> {
+    (*value != T::default()).then(|| value.to_string())
+}
