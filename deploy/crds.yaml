@@ -468,7 +468,10 @@ spec:
                       minimum: 0.0
                       type: integer
                     kind:
-                      description: "What holds it: a slicekeeper kind, something made elsewhere such as a VM, or use that cannot be attributed."
+                      description: >-
+                        A slicekeeper kind; VM, InstanceGroup, NodePool, CloudTpuNode or QueuedResource
+                        for what was made elsewhere; or one of the sums OtherNamespaces, Others and
+                        Unattributed.
                       type: string
                     name:
                       description: The name. Absent on an entry that sums several holders.
@@ -501,6 +504,9 @@ spec:
                 type: integer
               operationalMode:
                 description: "Who repairs and maintains the hosts: ALL_CAPACITY means that you do."
+                type: string
+              ownerProject:
+                description: The project that owns the reservation, where that is another one.
                 type: string
               pending:
                 description: >-
@@ -540,10 +546,10 @@ spec:
                 description: "The conditions in one word: Pending, Provisioning, Ready, Degraded, Failed or Deleting."
                 type: string
               project:
-                description: The project that owns the reservation.
+                description: The object's Google Cloud project.
                 type: string
               queue:
-                description: Who waits for it, first in line first.
+                description: Who waits for it, first in line first. It shows the first 50.
                 items:
                   properties:
                     amount:
@@ -671,7 +677,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   idleSince:
-                    description: Since when some of the reservation has been paid for and not used.
+                    description: Since when all that is unused now has been paid for and not used.
                     format: date-time
                     type: string
                   promised:
@@ -698,6 +704,9 @@ spec:
                 items:
                   type: string
                 type: array
+              zone:
+                description: The zone where the reservation or its request is.
+                type: string
             type: object
         required:
         - spec

@@ -7,4 +7,6 @@ pub(crate) trait EachKind {
     fn visit<K: Reconciled>(&mut self);
 }
 
-pub(crate) fn each(visitor: &mut impl EachKind) {}
+pub(crate) fn each(visitor: &mut impl EachKind) {
+    visitor.visit::<slicekeeper_api::CapacityReservation>();
+}

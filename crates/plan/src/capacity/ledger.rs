@@ -102,7 +102,7 @@ impl Ledger {
     /// reported, since another project's use is never explained.
     pub(crate) fn recheck(&self, look: &Look) {
         if !self.adds_up {
-            self.census.sources.iter().for_each(|source| look.world().expect_change(source));
+            self.census.sources.iter().for_each(|source| look.recheck(source));
         }
     }
 

@@ -65,6 +65,7 @@ pub struct Look<'a> {
     flight: &'a Flight,
     findings: RefCell<Findings>,
     shortage: Cell<Option<&'a str>>,
+    rechecks: Cell<bool>,
 }
 
 impl<'a> Look<'a> {
@@ -80,6 +81,7 @@ impl<'a> Look<'a> {
             flight: pass.flight,
             findings: RefCell::default(),
             shortage: Cell::default(),
+            rechecks: Cell::default(),
         }
     }
 
@@ -103,6 +105,16 @@ impl<'a> Look<'a> {
 
     pub(super) fn note_shortage(&self, reported: &'a str) {
         self.shortage.set(Some(reported));
+    }
+
+    /// Expects a change that may never come. Another pass follows soon, which need not expect it again.
+    pub(crate) fn recheck(&self, collection: &Collection) {
+        self.world.expect_change(collection);
+        self.rechecks.set(true);
+    }
+
+    pub(super) fn rechecks(&self) -> bool {
+        self.rechecks.get()
     }
 
     /// Reads a resource that this object uses and does not own.

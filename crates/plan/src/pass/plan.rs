@@ -1,6 +1,6 @@
 //! Runs the stages of a pass, and derives from the decision all that is the same for every kind.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use slicekeeper_api::{Cause, ConditionType, PolicyAction};
 use slicekeeper_wire::Verb;
 
@@ -13,6 +13,8 @@ use super::{
     teardown,
 };
 use crate::policy::{self, Want};
+
+const RECHECK: SignedDuration = SignedDuration::from_secs(2);
 
 /// All that the driver has to do for one pass, in this order: post the notices, store the record, send the steps,
 /// write the status.
@@ -63,12 +65,15 @@ pub fn announce<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Bo
 pub fn plan<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board) -> Option<Plan<K>> {
     let look = Look::new(pass, world, board);
     let decided = if pass.is_deleted() { dismantle(pass, &look, board) } else { pursue(pass, &look, board) };
-    let Decided { decision, notices, stance } = match decided {
+    let Decided { mut decision, notices, stance } = match decided {
         Ok(decided) => decided,
         Err(Halt::NotYet) => return None,
         Err(Halt::Blind(blocker)) => halted(pass, board, Outcome::Blocked(blocker), Stance::Blind),
         Err(Halt::Blocked(blocker)) => halted(pass, board, Outcome::Blocked(blocker), Stance::Halted),
     };
+    if let Some(soon) = pass.now.checked_add(RECHECK).ok().filter(|_| look.rechecks()) {
+        decision.wake_at(soon);
+    }
     let findings = look.into_findings();
     let record = next_record(pass, &decision, &findings, stance);
     let notices: Vec<_> = notices.into_iter().chain(names(&record, &findings)).collect();

@@ -22,7 +22,7 @@ use crate::pass::{Blocker, Board, Notice, Outcome, Own, Purpose, Topic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Order {
-    /// The other objects have been told that this one is about to buy.
+    /// The other objects have been told that this one is sending its request.
     Announced,
     /// The request has been seen at Google. Nothing is sent after that, even if it vanishes.
     Placed,
@@ -69,24 +69,21 @@ pub(super) fn decide(
         return;
     }
     observed.outlook.report(decision);
-    match check(pass, booking, observed, decision).and_then(|()| take_turn(pass, booking, observed, board)) {
-        Err(blocker) => {
-            decision.memory.order = None;
-            decision.outcome = Outcome::Blocked(blocker);
-        }
-        Ok(may_send) => {
-            decision.memory = Memory { order: Some(Order::Announced), shared: observed.numbers.of_spec(goal) };
-            if may_send {
-                let request = FutureReservation {
-                    description: pass.mark().description(),
-                    reservation_name: observed.id.name().to_owned(),
-                    share_settings: goal.share_settings(),
-                    ..booking.request()
-                };
-                decision.step(Purpose::Acquire, Write::insert_future_reservation(&observed.id, &request), sending);
-            }
-        }
+    if let Err(blocker) =
+        check(pass, booking, observed, decision).and_then(|()| check_rivals(pass, booking, observed, board))
+    {
+        decision.memory.order = None;
+        decision.outcome = Outcome::Blocked(blocker);
+        return;
     }
+    let request = FutureReservation {
+        description: pass.mark().description(),
+        reservation_name: observed.id.name().to_owned(),
+        share_settings: goal.share_settings(),
+        ..booking.request()
+    };
+    decision.memory = Memory { order: Some(Order::Announced), shared: observed.numbers.of_spec(goal) };
+    decision.step(Purpose::Acquire, Write::insert_future_reservation(&observed.id, &request), sending);
 }
 
 fn was_placed(pass: &Pass) -> bool {
@@ -132,25 +129,15 @@ fn check_lead(booking: &Booking, lead: SignedDuration, now: Timestamp) -> Result
     Err(Blocker::new(Cause::DeadlinePassed, message).remedy("set a later calendar.startTime"))
 }
 
-/// Whether the request may go now. An object announces its order in one pass and sends it in a later one, and only if it
-/// then sees no other's announcement. So of two that start in the same instant, at least one sees the other, and the
-/// younger withdraws.
-fn take_turn(pass: &Pass, booking: &Booking, observed: &Observed, board: &dyn Board) -> Result<bool, Blocker> {
-    // Offline and suspended, the request is shown and not sent.
-    if observed.offline || pass.object.spec.cloud.suspend {
-        return Ok(true);
-    }
-    let (me, announced) = (pass.claimant(), pass.memory().order == Some(Order::Announced));
-    let mut rivals = board.read(&Topic::Order(terms(observed, &booking.request())));
-    rivals.retain(|posted| posted.by.key != me.key && !booking.allow_duplicate);
-    match rivals.iter().map(|posted| (posted.by.created, &posted.by.key)).min() {
-        None => Ok(announced),
-        Some(oldest) if announced && (me.created, &me.key) < oldest => Ok(false),
-        Some((_, rival)) => {
-            let message = format!("{} already buys the same hardware for the same period", board.name(rival));
-            Err(Blocker::new(Cause::DuplicateRequest, message))
-        }
-    }
+/// Passes read the board and post to it one at a time, so of two objects that are applied together the second sees the
+/// first one's order.
+fn check_rivals(pass: &Pass, booking: &Booking, observed: &Observed, board: &dyn Board) -> Result<(), Blocker> {
+    let orders = board.read(&Topic::Order(terms(observed, &booking.request())));
+    let rival = orders.iter().map(|posted| &posted.by.key).find(|key| **key != pass.key && !booking.allow_duplicate);
+    rival.map_or(Ok(()), |rival| {
+        let message = format!("{} already buys the same hardware for the same period", board.name(rival));
+        Err(Blocker::new(Cause::DuplicateRequest, message))
+    })
 }
 
 /// A request can never be edited, so all that is left is to say where the spec has moved away from it.
