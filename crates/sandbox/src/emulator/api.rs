@@ -57,6 +57,11 @@ pub trait Api: Sync {
     /// The resource as a GET shows it.
     fn get(&self, world: &World, path: &str) -> Option<Value>;
 
+    /// The resource as it would have to be stored in order to stay as it is.
+    fn stored(&self, world: &World, path: &str) -> Option<Value> {
+        self.get(world, path)
+    }
+
     /// Removes a resource at once, and says whether there was one.
     fn remove(&self, world: &mut World, path: &str) -> bool;
 

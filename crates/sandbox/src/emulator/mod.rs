@@ -2,10 +2,10 @@
 //!
 //! All state is one [`World`] behind one lock. A call is a plain function of the world and a request, and whatever
 //! takes time is a task on the world's clock, so moving the clock plays out months in order and at once.
-#![allow(dead_code, unused_imports)]
 
 mod api;
 pub mod compute;
+pub mod control;
 mod error;
 mod fields;
 pub mod gke;
@@ -28,6 +28,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use api::{Api, Service};
+pub use control::Controls;
 pub use error::{Error, Result, Rpc};
 pub use json::{Json, merge};
 pub use operation::Ending;
@@ -44,6 +45,7 @@ const APIS: &[&dyn Api] = &[&compute::Compute, &tpu::Tpu, &gke::Gke];
 pub struct Emulator {
     endpoint: String,
     world: Shared,
+    controls: Controls,
     _stop: DropGuard,
 }
 
@@ -58,12 +60,18 @@ impl Emulator {
         }
         let stop = CancellationToken::new();
         tokio::spawn(server::serve(listener, world.clone(), stop.clone()));
-        Ok(Self { endpoint, world, _stop: stop.drop_guard() })
+        let controls = Controls::new(&endpoint).map_err(std::io::Error::other)?;
+        Ok(Self { endpoint, world, controls, _stop: stop.drop_guard() })
     }
 
     /// The origin of every API and of the controls, such as `http://127.0.0.1:41234`.
     pub fn endpoint(&self) -> &str {
         &self.endpoint
+    }
+
+    /// A client of the controls under `/_sandbox/`.
+    pub fn controls(&self) -> &Controls {
+        &self.controls
     }
 
     /// The world itself, for code in this process.

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{Error, Result, World};
 
 /// What an injected fault does to an operation.
-pub(super) enum Sabotage {
+pub(crate) enum Sabotage {
     Fail(Error),
     Forget,
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::fields::Mask;
 use super::store::{Document, Entry};
-use super::{Error, Json, Render, Request, Result, Settings, Store};
+use super::{Error, Json, Render, Request, Result, Service, Settings, Store};
 
 /// A successful answer.
 pub enum Reply {
@@ -119,7 +119,32 @@ impl Page {
         Self { aggregated: true, ..self }
     }
 
-    fn text(&self, mask: &Mask) -> String {
+    /// The list as it was before anything was in it.
+    pub(super) fn emptied(mut self) -> Self {
+        self.runs.clear();
+        self.envelope.unset("nextPageToken");
+        self
+    }
+
+    /// The page with items left out: all of those in the last zone where the list can say that it is unreachable,
+    /// and otherwise the second half.
+    pub(super) fn halved(mut self, service: Service) -> Self {
+        let Some((collection, items)) = self.runs.iter_mut().rfind(|(_, items)| !items.is_empty()) else { return self };
+        let (scope, _) = scope_and_kind(collection);
+        let (key, place) = match service {
+            _ if self.aggregated => ("unreachables", scope),
+            Service::Tpu => ("unreachable", scope.trim_start_matches("locations/")),
+            _ => {
+                items.truncate(items.len() / 2);
+                return self;
+            }
+        };
+        self.envelope.set(key, json!([place]));
+        items.clear();
+        self
+    }
+
+    pub(super) fn text(&self, mask: &Mask) -> String {
         let mut members = members_of(&mask.apply(&self.envelope));
         let items = mask.member(self.key).and_then(|mask| {
             if self.aggregated {

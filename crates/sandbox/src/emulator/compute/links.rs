@@ -5,6 +5,7 @@ use jiff::tz::Offset;
 use serde_json::Value;
 
 use crate::emulator::hardware::region_of;
+use crate::emulator::names::is_name;
 use crate::emulator::{Error, Json, Result, World};
 
 /// The link to a path. Google answers with this origin, whichever one the call went to.
@@ -116,10 +117,6 @@ impl World {
 }
 
 pub(super) fn check_name(field: &str, name: &str, longest: usize) -> Result<()> {
-    let valid = name.len() <= longest
-        && name.starts_with(|c: char| c.is_ascii_lowercase())
-        && !name.ends_with('-')
-        && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
     let why = || format!("Must be a match of regex '(?:[a-z](?:[-a-z0-9]{{0,{}}}[a-z0-9])?)'", longest - 2);
-    if valid { Ok(()) } else { Err(Error::invalid(field, name, why())) }
+    if is_name(name, longest) { Ok(()) } else { Err(Error::invalid(field, name, why())) }
 }

@@ -1,17 +1,31 @@
 //! Compute Engine v1.
 
+mod catalog;
+mod events;
+mod filter;
+mod future;
 mod groups;
 mod instances;
+mod kinds;
 mod links;
+mod operations;
+mod policies;
 mod reservations;
+mod routes;
+mod templates;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
+pub use self::events::Event;
+use self::future::FutureReservation;
+pub use self::future::{Decision, Outlook};
 pub use self::groups::{Group, GroupSpec, Patience};
 pub use self::instances::{Vm, VmStatus};
+use self::kinds::Kind;
 pub use self::links::link;
+use self::operations::Operations;
 use self::reservations::Reservation;
 pub(crate) use self::reservations::layout::HostId;
 use super::hardware::Lease;
@@ -25,11 +39,17 @@ pub struct State {
     groups: Store<Group>,
     vms: Store<Vm>,
     reservations: Store<Reservation>,
+    futures: Store<FutureReservation>,
+    operations: Operations,
+    /// The resources that are being made or deleted.
+    busy: HashSet<String>,
     paths_by_id: HashMap<u64, String>,
     /// The groups that use a template or a policy.
     users: HashMap<String, BTreeSet<String>>,
     /// The VMs on a reservation.
     holders: HashMap<String, BTreeSet<String>>,
+    /// What calendar mode has to offer, by zone.
+    pub(super) outlooks: HashMap<String, Outlook>,
     vms_made: u32,
 }
 
@@ -65,15 +85,6 @@ impl State {
     }
 }
 
-impl World {
-    fn store_template(&mut self, path: &str, mut template: Value) {
-        self.identify(&mut template, "instanceTemplate", path);
-        self.compute.templates.insert(path, template);
-    }
-
-    fn record_system_event(&mut self, _kind: &str, _path: &str, _id: u64) {}
-}
-
 pub(super) struct Compute;
 
 impl Api for Compute {
@@ -85,23 +96,36 @@ impl Api for Compute {
         &["/compute/v1/"]
     }
 
-    fn call(&self, _world: &mut World, request: &Request) -> Result<Reply> {
-        Err(request.unserved())
+    fn call(&self, world: &mut World, request: &Request) -> Result<Reply> {
+        routes::route(world, request)
     }
 
-    fn put(&self, _world: &mut World, _path: &str, _resource: &Value) -> Option<Result<()>> {
-        None
+    fn put(&self, world: &mut World, path: &str, resource: &Value) -> Option<Result<()>> {
+        let resource = resource.clone();
+        Some(match Kind::of(path) {
+            Some(kind) => kind.put(world, path, resource),
+            None => reservations::blocks::put(world, path, &resource)?,
+        })
     }
 
     fn get(&self, world: &World, path: &str) -> Option<Value> {
-        world.compute.groups.json(path)
+        match Kind::of(path) {
+            Some(kind) => world.compute.shelf(kind).json(path),
+            None => reservations::blocks::get(world, path),
+        }
+    }
+
+    fn stored(&self, world: &World, path: &str) -> Option<Value> {
+        let reservation = world.compute.reservations.get(path).map(Reservation::stored);
+        reservation.or_else(|| self.get(world, path))
     }
 
     fn remove(&self, world: &mut World, path: &str) -> bool {
-        world.remove_group(path).is_some()
+        let kind = Kind::of(path).filter(|kind| world.compute.shelf(*kind).contains(path));
+        kind.inspect(|kind| kind.remove(world, path)).is_some()
     }
 
     fn inventory(&self, world: &World) -> Vec<String> {
-        world.compute.groups.paths().collect()
+        Kind::RESOURCES.into_iter().flat_map(|kind| world.compute.shelf(kind).paths()).collect()
     }
 }

@@ -13,6 +13,7 @@ pub(crate) use demand::{Seat, no_machine_type};
 pub(crate) use machines::TpuFamily;
 pub use machines::{MachineType, is_region, is_zone, region_of, topology_chips, zones_of};
 use supply::Supply;
+pub(crate) use supply::stockout_error;
 pub use supply::{Quota, Stock};
 
 use super::World;

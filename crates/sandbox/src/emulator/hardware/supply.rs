@@ -87,7 +87,7 @@ impl Supply {
         }
         match *self.stock(demand) {
             Stock::Vms(all) if i64::from(demand.vms) > i64::from(all) - self.vms.get(&shelf(demand)).unwrap_or(&0) => {
-                Err(stockout(demand))
+                Err(Refusal { shortage: Shortage::Stock, error: stockout_error(&demand.project, &demand.zone) })
             }
             _ => Ok(()),
         }
@@ -104,14 +104,12 @@ fn shelf(demand: &Demand) -> (String, String) {
     (demand.zone.clone(), demand.machine.name.clone())
 }
 
-fn stockout(demand: &Demand) -> Refusal {
+pub(crate) fn stockout_error(project: &str, zone: &str) -> Error {
     let message = format!(
-        "The zone 'projects/{}/zones/{}' does not have enough resources available to fulfill the request.  \
-         '(resource type:compute)'.",
-        demand.project, demand.zone
+        "The zone 'projects/{project}/zones/{zone}' does not have enough resources available to fulfill the request.  \
+         '(resource type:compute)'."
     );
-    let error = Error::new(Rpc::Unavailable, message).code("ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS");
-    Refusal { shortage: Shortage::Stock, error }
+    Error::new(Rpc::Unavailable, message).code("ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS")
 }
 
 fn over_quota(demand: &Demand, quota: &Quota, limit: u32) -> Refusal {

@@ -1,5 +1,7 @@
 //! What befalls VMs, and who recovers from it: Google, the group, or nobody.
 
+use jiff::SignedDuration;
+
 use super::{Group, MemberState, SliceState};
 use crate::emulator::compute::instances::{Vm, VmStatus};
 use crate::emulator::compute::links::name_of;
@@ -69,16 +71,16 @@ impl World {
         }
     }
 
-    /// Fails a VM's host. Google repairs the slice, except in All Capacity mode, where only the VM comes back.
-    pub(in crate::emulator::compute) fn fail_host(&mut self, path: &str) {
+    /// Fails a VM's host. Google repairs the slice, except in All Capacity mode, where only the VM comes back, after
+    /// `outage`.
+    pub(in crate::emulator::compute) fn fail_host(&mut self, path: &str, outage: SignedDuration) {
         let Some(vm) = self.vm(path) else { return };
-        let (id, self_managed) = (vm.id, is_self_managed(vm));
-        self.record_system_event("compute.instances.hostError", path, id);
-        if !self_managed {
-            return self.reactivate(path);
+        let seat = vm.lease.as_ref().and_then(|lease| Some((lease.reservation()?.to_owned(), lease.host()?)));
+        self.record_system_event("compute.instances.hostError", path, vm.id);
+        match seat {
+            Some((reservation, host)) => self.break_host(&reservation, host, Some(outage)),
+            None => self.reactivate(path),
         }
-        let down = self.take_down(&[path.to_owned()], "A host of the accelerator topology failed.");
-        self.after(self.settings.repair_time(), move |world| world.bring_up(&down));
     }
 
     /// Fails the links between the chips of a VM's slice. In All Capacity mode its VMs go on running.
@@ -102,7 +104,7 @@ impl World {
     }
 
     fn start_repair(&mut self, vms: &[String]) -> Vec<(String, u64)> {
-        let vms: Vec<_> = vms.iter().filter_map(|path| Some((path.clone(), self.vm(path)?.id))).collect();
+        let vms = self.with_ids(vms);
         self.move_vms(&vms, VmStatus::Staging, VmStatus::Repairing);
         self.move_vms(&vms, VmStatus::Running, VmStatus::Repairing);
         vms

@@ -1,14 +1,16 @@
 //! Managed instance groups: their state, and the calls by which GKE keeps a node pool's groups.
 
+pub(super) mod api;
 mod engine;
 mod events;
 mod render;
+pub(super) mod rules;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(super) use self::events::Loss;
@@ -72,11 +74,13 @@ struct Slice {
     turn: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 enum SliceState {
     Activating,
     Active,
+    ActiveDegraded,
+    Incomplete,
     Reactivating,
     Deactivating,
     Failed,

@@ -1,20 +1,21 @@
 //! VMs: their state, and how they come and go.
 
-mod render;
+pub(super) mod api;
+pub(super) mod render;
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::groups::Loss;
-use super::links::{name_of, project_of};
+use super::links::name_of;
 use crate::emulator::hardware::Lease;
 use crate::emulator::{Json, World};
 
 /// The statuses that a VM passes through here.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum VmStatus {
     Staging,
@@ -75,9 +76,13 @@ impl World {
         self.vm(path).is_some_and(|vm| vm.id == id)
     }
 
+    /// The VMs at these paths with their ids, by which a later task knows that they are still the same.
+    pub(super) fn with_ids(&self, paths: &[String]) -> Vec<(String, u64)> {
+        paths.iter().filter_map(|path| Some((path.clone(), self.vm(path)?.id))).collect()
+    }
+
     /// Adds a VM that is starting.
     pub(super) fn add_vm(&mut self, path: &str, id: u64, blueprint: Arc<Blueprint>, lease: Option<Lease>) {
-        self.projects.number(project_of(path));
         self.compute.vms_made = self.compute.vms_made.wrapping_add(1);
         let position = lease.as_ref().and_then(|lease| self.compute.position(lease));
         let vm = Vm {

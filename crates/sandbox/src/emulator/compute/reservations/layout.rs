@@ -78,7 +78,7 @@ impl Part {
 pub(crate) struct Layout {
     pub(crate) chips_per_host: u32,
     pub(crate) hosts_per_sub_block: usize,
-    sub_blocks_per_block: usize,
+    pub(crate) sub_blocks_per_block: usize,
     pub(crate) blocks: Vec<Block>,
     /// Its blocks were stored one by one, and do not follow from the reservation's size.
     pub(crate) stored: bool,

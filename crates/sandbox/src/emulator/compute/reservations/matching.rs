@@ -2,11 +2,13 @@
 
 use super::Reservation;
 use super::layout::Part;
-use crate::emulator::Json;
 use crate::emulator::compute::State;
 use crate::emulator::compute::links::{name_of, project_of};
-use crate::emulator::hardware::{Affinity, Attachments, Demand, MachineType, Provisioning, Refusal, Seat, Shortage};
+use crate::emulator::hardware::{
+    Affinity, Attachments, Demand, Lease, MachineType, Provisioning, Refusal, Seat, Shortage,
+};
 use crate::emulator::projects::{Projects, number};
+use crate::emulator::{Json, World};
 
 type Seats = Result<Vec<Seat>, Refusal>;
 
@@ -37,17 +39,8 @@ impl State {
     }
 
     fn named_seats(&self, demand: &Demand, value: &str, projects: &Projects) -> Seats {
-        let segments: Vec<&str> = value.split('/').collect();
-        let (owner, name, part) = match segments.as_slice() {
-            ["projects", owner, "reservations", name, part @ ..] => (projects.known_id(owner), *name, part),
-            [name, part @ ..] => (demand.project.as_str(), *name, part),
-            [] => return missing(value),
-        };
-        let Some(reservation) =
-            self.reservations.get(&format!("projects/{owner}/zones/{}/reservations/{name}", demand.zone))
-        else {
-            return missing(value);
-        };
+        let (path, part) = named(demand, value, projects);
+        let Some(reservation) = self.reservations.get(&path) else { return missing(value) };
         if !reservation.is_open_to(&demand.project) {
             // Google does not tell an outsider that the reservation exists.
             return missing(value).map_err(|refusal| Refusal { shortage: Shortage::ReservationNotShared, ..refusal });
@@ -61,7 +54,7 @@ impl State {
                            Instances consuming DENSE reservations must use provisioningModel RESERVATION_BOUND.";
             return refuse(Shortage::ReservationMismatch, message);
         }
-        reservation.seats(demand, part)
+        reservation.seats(demand, &part)
     }
 }
 
@@ -135,4 +128,36 @@ impl Reservation {
             _ => Ok(()),
         }
     }
+}
+
+impl World {
+    /// A lease for a stored VM, on the reservation at `consumed` or else on the one that it names, with no questions
+    /// asked. Where the reservation came with use, the VM is a part of that; otherwise it adds to it.
+    pub(in crate::emulator::compute) fn seat_stored_vm(&mut self, mut demand: Demand, consumed: &str) -> Option<Lease> {
+        if self.compute.reservations.contains(consumed) {
+            let value = format!("projects/{}/reservations/{}", project_of(consumed), name_of(consumed));
+            demand.affinity = Affinity::Specific(value);
+        }
+        let Affinity::Specific(value) = &demand.affinity else { return self.take(&demand).ok()?.pop() };
+        let path = named(&demand, value, &self.projects).0;
+        demand.model = Provisioning::ReservationBound;
+        let reservation = self.compute.reservations.get(&path)?;
+        if reservation.in_use() == reservation.used {
+            return self.take(&demand).ok()?.pop();
+        }
+        // No reservation has this id, so the seat is shown but never counted.
+        let seat = Seat { reservation: path, reservation_id: 0, host: None };
+        Some(Lease { demand: demand.into(), seat: Some(seat) })
+    }
+}
+
+/// The path of the reservation that an affinity's value names, and the segments that name a part of it.
+fn named<'a>(demand: &Demand, value: &'a str, projects: &Projects) -> (String, Vec<&'a str>) {
+    let segments: Vec<&str> = value.split('/').collect();
+    let (owner, name, part) = match segments.as_slice() {
+        ["projects", owner, "reservations", name, part @ ..] => (projects.known_id(owner), *name, part),
+        [name, part @ ..] => (demand.project.as_str(), *name, part),
+        [] => (demand.project.as_str(), value, [].as_slice()),
+    };
+    (format!("projects/{owner}/zones/{}/reservations/{name}", demand.zone), part.to_vec())
 }
