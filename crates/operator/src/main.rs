@@ -3,6 +3,7 @@
 mod cli;
 mod driver;
 mod kinds;
+mod leadership;
 mod manifests;
 mod observe;
 mod telemetry;

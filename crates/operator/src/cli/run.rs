@@ -4,19 +4,23 @@ use std::net::SocketAddr;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::Namespace;
-use slicekeeper_gcp::{Credentials, Url};
+use slicekeeper_gcp::{Credentials, Observation, Url};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::installation::InstallationFlags;
-use crate::{driver, telemetry};
+use crate::driver;
+use crate::leadership::{Election, Leadership};
+use crate::telemetry::{self, Metrics};
 
 /// How long the passes that have begun may take to end. Whatever is cut short is in the records.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -25,6 +29,9 @@ pub(super) struct Args {
     /// Grant nothing until a CapacityPolicy does
     #[arg(long)]
     require_policy: bool,
+    /// Work only while holding a Lease, so that several replicas can run
+    #[arg(long)]
+    leader_elect: bool,
     /// Send all Google APIs to this origin, such as an emulator's; needs a token file or a credentials file
     #[arg(long, value_name = "URL")]
     gcp_endpoint: Option<Url>,
@@ -57,45 +64,81 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.block_on(async {
         let shutdown = shutdown_on_signal()?;
-        let grace = async {
-            shutdown.cancelled().await;
-            tokio::time::sleep(SHUTDOWN_GRACE).await;
-        };
-        tokio::select! {
-            result = operate(args, shutdown.clone()) => result?,
-            () = grace => {}
+        if let Some(prepared) = shutdown.run_until_cancelled(prepare(args)).await {
+            prepared?.operate(shutdown).await?;
         }
         tracing::info!("stopped");
         Ok(ExitCode::SUCCESS)
     })
 }
 
-async fn operate(args: Args, shutdown: CancellationToken) -> anyhow::Result<()> {
+struct Operator {
+    kube: kube::Client,
+    google: slicekeeper_gcp::Client,
+    settings: driver::Settings,
+    election: Option<Election>,
+}
+
+async fn prepare(args: Args) -> anyhow::Result<Operator> {
+    let metrics = Metrics::new();
     let timeout = Duration::from_secs(args.gcp_timeout_seconds.get().into());
     let credentials =
         args.gcp_token_file.map(Credentials::TokenFile).or(args.gcp_credentials_file.map(Credentials::File));
+    let counted = metrics.clone();
     let google = slicekeeper_gcp::Client::new(slicekeeper_gcp::Config {
         endpoint: args.gcp_endpoint,
         credentials: credentials.unwrap_or(Credentials::Default),
         compute_writes_per_minute: args.compute_writes_per_minute,
         timeout,
-        observer: None,
+        observer: Some(Arc::new(move |call: &Observation| counted.count_call(call))),
     })?;
-    let mut config = kube::Config::infer().await.context("cannot find a cluster; set KUBECONFIG, or run in a pod")?;
-    config.write_timeout = Some(timeout);
+    let config = kube::Config::infer().await.context("cannot find a cluster; set KUBECONFIG, or run in a pod")?;
     let kube = kube::Client::try_from(config)?;
     if let Some(address) = args.metrics_addr {
-        telemetry::serve(address).await?;
+        telemetry::serve(address, metrics.clone()).await?;
     }
     let name = match args.installation.name() {
         Some(name) => name,
         None => cluster_uid(&kube).await.context("cannot read the namespace kube-system; pass --installation")?,
     };
-    let installation = args.installation.named(name, args.require_policy);
-    tracing::info!(installation = installation.name, project = %installation.project, "starting");
-    let settings = driver::Settings { installation, concurrency: args.concurrency.get(), doubt: timeout * 2 };
-    driver::run(kube, google, settings, shutdown).await;
-    Ok(())
+    let election = args.leader_elect.then(|| Election::new(kube.clone(), &name));
+    let settings = driver::Settings {
+        installation: args.installation.named(name, args.require_policy),
+        concurrency: args.concurrency.get(),
+        doubt: timeout * 2,
+        leadership: election.as_ref().map_or(Leadership::Sole, Election::leadership),
+        metrics,
+    };
+    Ok(Operator { kube, google, settings, election })
+}
+
+impl Operator {
+    async fn operate(self, shutdown: CancellationToken) -> anyhow::Result<()> {
+        let Self { kube, google, settings, election } = self;
+        let metrics = settings.metrics.clone();
+        tracing::info!(installation = settings.installation.name, project = %settings.installation.project, "starting");
+        let work = async {
+            metrics.set_leader();
+            tokio::select! {
+                () = driver::run(kube, google, settings, shutdown.clone()) => {}
+                () = shutdown.cancelled().then(|()| tokio::time::sleep(SHUTDOWN_GRACE)) => {}
+            }
+        };
+        let Some(election) = election else {
+            work.await;
+            return Ok(());
+        };
+        metrics.set_ready();
+        if shutdown.run_until_cancelled(election.win()).await.is_some() {
+            tokio::select! {
+                () = work => {}
+                // What this process remembers is out of date now, and a restart is the surest way to forget it.
+                () = election.keep() => anyhow::bail!("another replica has taken the lease"),
+            }
+        }
+        election.resign().await;
+        Ok(())
+    }
 }
 
 async fn cluster_uid(kube: &kube::Client) -> anyhow::Result<String> {

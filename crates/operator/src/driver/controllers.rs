@@ -33,6 +33,7 @@ pub(crate) async fn run(
     let reservations = Writer::<DeserializeGuard<CapacityReservation>>::default();
     let observer = Observer::new(kube.clone(), google.clone(), reservations.as_reader(), tenancy);
     start_tenancy(&observer);
+    settings.metrics.census.start(observer.clone());
     tokio::spawn(wake_on_clock_jumps(google, observer.clone()));
     let events = events::Publisher::start(kube.clone());
     let driver =
@@ -43,6 +44,7 @@ pub(crate) async fn run(
     kinds::each(&mut starter);
     let loaded = async { tokio::join!(join_all(starter.loads), driver.observer.loaded()).0 };
     if let Some(objects) = shutdown.run_until_cancelled(loaded).await {
+        driver.settings.metrics.set_ready();
         driver.roll_call.begin(objects.into_iter().flatten(), &driver);
         join_all(starter.controllers.into_iter().map(tokio::spawn)).await;
     }
@@ -60,6 +62,8 @@ impl EachKind for Starter<'_> {
     fn visit<K: Reconciled>(&mut self) {
         let writer = Writer::<DeserializeGuard<K>>::default();
         let store = writer.as_reader();
+        self.driver.settings.metrics.serve_kind(K::KIND);
+        self.driver.settings.metrics.census.include(store.clone());
         self.loads.push(load(store.clone()).boxed());
         self.controllers.push(control(self.driver.clone(), store, self.shutdown.clone()).boxed());
         let driver = self.driver.clone();
@@ -88,7 +92,9 @@ fn control<K: Reconciled>(
         let key = key_of(&object);
         let span = tracing::info_span!("pass", object = %key);
         async move {
-            let next = pass::run(&driver, &key, &object).await?;
+            let result = pass::run(&driver, &key, &object).await;
+            driver.settings.metrics.count_pass(K::KIND, result.is_ok());
+            let next = result?;
             driver.memos.lock().get_mut(&key).into_iter().for_each(|memo| memo.errors = 0);
             Ok(next.map_or_else(Action::await_change, Action::requeue))
         }

@@ -23,7 +23,9 @@ use slicekeeper_plan::pass::{Event, Installation, ObjectKey};
 
 pub(crate) use controllers::run;
 
+use crate::leadership::Leadership;
 use crate::observe::Observer;
+use crate::telemetry::Metrics;
 
 pub(crate) struct Settings {
     pub(crate) installation: Installation,
@@ -31,6 +33,8 @@ pub(crate) struct Settings {
     pub(crate) concurrency: u16,
     /// How long a write that got no answer may still reach Google.
     pub(crate) doubt: Duration,
+    pub(crate) leadership: Leadership,
+    pub(crate) metrics: Arc<Metrics>,
 }
 
 struct Driver {
@@ -51,6 +55,8 @@ struct Memo {
     written: Option<u64>,
     /// Passes that failed in a row.
     errors: u32,
+    /// A repair has been counted, and the object has not been Ready since.
+    repairing: bool,
     writes: writes::Writes,
     turn: permits::Turn,
     events: Vec<Event>,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use kube::Resource;
 use kube::core::DeserializeGuard;
-use slicekeeper_api::{Cause, ConditionType, names};
-use slicekeeper_plan::pass::{self, Blocker, Intent, ObjectKey, Pass, Plan, Reconciled, Record};
+use slicekeeper_api::{Cause, ConditionStatus, ConditionType, names};
+use slicekeeper_plan::pass::{self, Blocker, Intent, ObjectKey, Pass, Plan, Purpose, Reconciled, Record};
 
 use super::proof::Confirmed;
 use super::store::Stored;
@@ -26,8 +26,8 @@ pub(super) async fn run<K: Reconciled>(
     guarded: &DeserializeGuard<K>,
 ) -> kube::Result<Option<Duration>> {
     let mut stored = Stored::<K>::new(driver, key, guarded.meta());
-    if stored.is_outdated() {
-        return Ok(Some(Duration::from_secs(5)));
+    if stored.is_outdated() || !driver.settings.leadership.holds() {
+        return Ok(Some(Duration::from_secs(1)));
     }
     let object = match &guarded.0 {
         Ok(object) => object,
@@ -125,12 +125,13 @@ async fn carry_out<K: Reconciled>(
         return Ok(None);
     }
 
+    let is_ready = K::summary_mut(&mut status).is_true(ConditionType::Ready);
     let permitted = permits::take(driver, key, identity, steps).await;
     let now = driver.observer.now();
     let sends: Vec<_> = {
         let writes = &mut driver.memo(key).writes;
         writes.drop_settled(&mut record.writes);
-        if at_rest && K::summary_mut(&mut status).is_true(ConditionType::Ready) {
+        if at_rest && is_ready {
             writes.rest();
         }
         permitted.into_iter().map(|(step, permit)| (intend(&mut record, &step.write, now), step, permit)).collect()
@@ -141,6 +142,9 @@ async fn carry_out<K: Reconciled>(
     }
     for (intent, step, permit) in sends {
         driver.memo(key).writes.start(&intent);
+        if step.purpose == Purpose::Repair && !std::mem::replace(&mut driver.memo(key).repairing, true) {
+            driver.settings.metrics.count_repair(K::KIND);
+        }
         stored.publish_step(&step);
         tokio::spawn(send::send(driver.clone(), key.clone(), identity.clone(), intent, step, permit));
     }
@@ -148,6 +152,10 @@ async fn carry_out<K: Reconciled>(
     if pass.object.status() != Some(&status) {
         stored.report(&status).await?;
         stored.publish(transitions);
+        if is_ready && let Some(since) = not_ready_since(pass) {
+            driver.memo(key).repairing = false;
+            driver.settings.metrics.count_ready(K::KIND, now.duration_since(since));
+        }
     }
     stored.publish_new(events);
     Ok(wake_at.map(|time| Duration::try_from(time.duration_since(now)).unwrap_or(SOON) + TIMER_MARGIN))
@@ -169,6 +177,13 @@ fn is_worth_storing<M: Clone + PartialEq>(new: &Record<M>, old: &Record<M>) -> b
         otherwise.writes.clone_from(&old.writes);
     }
     otherwise != *old
+}
+
+fn not_ready_since<K: Reconciled>(pass: &Pass<K>) -> Option<jiff::Timestamp> {
+    match pass.object.summary().and_then(|summary| summary.condition(ConditionType::Ready)) {
+        Some(ready) => (ready.status == ConditionStatus::False).then_some(ready.last_transition_time),
+        None => Some(pass.claimant().created),
+    }
 }
 
 fn is_asked_to_look<K: Reconciled>(object: &K) -> bool {

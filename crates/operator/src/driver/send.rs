@@ -22,6 +22,12 @@ pub(super) async fn send(
     step: Step,
     permit: Permit,
 ) {
+    if !driver.settings.leadership.holds() {
+        // The record says that the write may have been sent, so whoever leads next takes it from there.
+        tracing::warn!(%object, "not sending a write, since the lease has run out");
+        driver.update_memo(&object, |memo| memo.writes.withhold(&intent));
+        return;
+    }
     let answer = driver.observer.google(&identity).send(permit, &step.write, intent.request_id).await;
     audit(&object, &identity, &intent, &step, &answer);
     let repeat = driver.memos.lock().get(&object).is_some_and(|memo| memo.writes.is_repeat(&intent));

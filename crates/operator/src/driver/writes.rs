@@ -90,6 +90,11 @@ impl Writes {
         self.fail(intent, error, now);
     }
 
+    /// It was not sent after all. The next pass finds it in the record, as a new leader would.
+    pub(super) fn withhold(&mut self, intent: &Intent) {
+        self.by_request.remove(&intent.request_id);
+    }
+
     /// It is over, and nothing is known of how it went.
     pub(super) fn lapse(&mut self, intent: &Intent) {
         self.set(intent, State::Settled);

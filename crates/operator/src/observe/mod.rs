@@ -77,6 +77,10 @@ impl Observer {
         _ = tokio::join!(self.reservations.wait_until_ready(), self.tenancy.loaded());
     }
 
+    pub(crate) fn reservations(&self) -> &Objects<CapacityReservation> {
+        &self.reservations
+    }
+
     pub(crate) fn lock(&self) -> MutexGuard<'_, Known> {
         self.known.lock()
     }

@@ -1,34 +1,35 @@
-//! Logs, and the HTTP endpoints for probes.
+//! Logs, metrics, and the HTTP endpoints for probes and scrapes.
 
-use std::io::IsTerminal;
+mod census;
+mod logs;
+mod metrics;
+
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use anyhow::Context;
 use axum::Router;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use tracing_subscriber::EnvFilter;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum LogFormat {
-    Json,
-    Text,
-}
+pub(crate) use logs::{LogFormat, start_logging};
+pub(crate) use metrics::Metrics;
 
-pub(crate) fn start_logging(format: LogFormat) {
-    // The audit lines are written whatever level is asked for.
-    let level = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_else(|_| "info,kube_runtime=warn".to_owned());
-    let filter = EnvFilter::new(format!("{level},audit=info"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    match format {
-        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
-        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
-    }
-}
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) async fn serve(address: SocketAddr) -> anyhow::Result<()> {
+pub(crate) async fn serve(address: SocketAddr, metrics: Arc<Metrics>) -> anyhow::Result<()> {
     let listener =
         tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    let routes = Router::new().route("/healthz", get(|| async { "ok" })).route("/readyz", get(|| async { "ok" }));
+    let probed = metrics.clone();
+    let ready = move || async move {
+        if probed.is_ready() { (StatusCode::OK, "ok") } else { (StatusCode::SERVICE_UNAVAILABLE, "starting") }
+    };
+    let scrape = move || async move {
+        metrics.text().map(|text| ([(CONTENT_TYPE, OPEN_METRICS)], text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    };
+    let routes =
+        Router::new().route("/healthz", get(async || "ok")).route("/readyz", get(ready)).route("/metrics", get(scrape));
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
 }
