@@ -2,13 +2,17 @@
 
 pub mod autoscaler;
 pub mod control_plane;
+pub mod emulator;
+pub mod exports;
+pub mod operator;
 pub mod process;
 pub mod programs;
+mod sandbox;
+
+pub use sandbox::Sandbox;
 
 /// Makes ring the TLS provider of every client in this process. Calling it again changes nothing.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, and nothing here needs one")]
 pub fn use_ring() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
-
-pub mod emulator;

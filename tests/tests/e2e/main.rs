@@ -1,4 +1,5 @@
-//! The end-to-end suite.
+//! The end-to-end tests, a module for each area. They share one binary so that they share a pool of control planes.
 #![cfg(test)]
 
+mod harness;
 mod wire;

@@ -5,9 +5,12 @@ use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use uuid::Uuid;
+
+/// Says that a directory may be replaced.
+const MARK: &str = ".sandbox";
 
 /// Records who asked for what, and the answer's code, for service accounts alone.
 const AUDIT_POLICY: &str = "\
@@ -29,7 +32,12 @@ impl Files {
     /// Replaces `dir` with new credentials. The keys are elliptic: the RSA keys that the API server would make for
     /// itself take it up to a second.
     pub(super) fn create(dir: PathBuf) -> Result<Self> {
-        if dir.exists() {
+        if fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some()) {
+            ensure!(
+                dir.join(MARK).exists(),
+                "{} was not made by a sandbox; move it or choose another place",
+                dir.display()
+            );
             fs::remove_dir_all(&dir).with_context(|| format!("cannot remove {}", dir.display()))?;
         }
         DirBuilder::new()
@@ -42,6 +50,7 @@ impl Files {
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
         let accounts = rcgen::KeyPair::generate()?;
         for (name, content) in [
+            (MARK, String::new()),
             ("serving.crt", serving.cert.pem()),
             ("serving.key", serving.signing_key.serialize_pem()),
             ("accounts.key", accounts.serialize_pem()),

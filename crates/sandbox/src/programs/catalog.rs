@@ -8,6 +8,7 @@ use super::download::{Checksum, Release};
 
 /// The newest version for which the envtest archive and Kubernetes' own binaries both exist.
 const UPSTREAM_KUBERNETES: &str = "v1.34.1";
+const PROMETHEUS: &str = "3.5.0";
 const MICROMAMBA: &str = "2.3.2-0";
 
 /// A program, or a directory of data, that the sandbox can install.
@@ -37,6 +38,8 @@ pub enum Program {
 pub(super) enum Package {
     Conda(&'static str),
     PyPi(&'static str),
+    /// The distribution's build, where there is apt: conda-forge's Prometheus comes without promtool.
+    Promtool,
 }
 
 impl Program {
@@ -62,7 +65,7 @@ impl Program {
             Self::Tofu => "opentofu=1.11.5",
             Self::TofuGoogleProvider => "terraform-provider-google=7.33.0",
             Self::Actionlint => "actionlint=1.7.12",
-            Self::Promtool => "prometheus=2.34.0",
+            Self::Promtool => return Package::Promtool,
             Self::Discovery => return Package::PyPi("google-api-python-client==2.204.1"),
         })
     }
@@ -87,27 +90,34 @@ impl Program {
 
     /// The upstream release that holds it, if there is one for this machine.
     pub(super) fn release(self) -> Option<Release> {
-        let (os, arch, sha512) = match (OS, ARCH) {
-            ("linux", "x86_64") => ("linux", "amd64", ENVTEST_LINUX_AMD64),
-            ("linux", "aarch64") => ("linux", "arm64", ENVTEST_LINUX_ARM64),
-            // Kubernetes publishes its scheduler and controller manager for Linux only.
+        let (arch, envtest_sha512) = match ARCH {
+            "x86_64" => ("amd64", ENVTEST_LINUX_AMD64),
+            "aarch64" => ("arm64", ENVTEST_LINUX_ARM64),
             _ => return None,
         };
         let version = UPSTREAM_KUBERNETES;
-        match self {
-            Self::Etcd | Self::KubeApiserver | Self::Kubectl => Some(Release {
+        match (self, OS) {
+            // Kubernetes publishes its scheduler and controller manager for Linux only, and they must match the rest.
+            (Self::Etcd | Self::KubeApiserver | Self::Kubectl, "linux") => Some(Release {
                 id: format!("envtest-{version}"),
                 url: format!(
                     "https://github.com/kubernetes-sigs/controller-tools/releases/download/\
-                     envtest-{version}/envtest-{version}-{os}-{arch}.tar.gz"
+                     envtest-{version}/envtest-{version}-linux-{arch}.tar.gz"
                 ),
-                checksum: Checksum::Sha512(sha512.to_owned()),
+                checksum: Checksum::Sha512(envtest_sha512.to_owned()),
             }),
-            Self::KubeControllerManager | Self::KubeScheduler => Some(Release {
-                id: format!("{}-{version}", self.name()),
-                url: format!("https://dl.k8s.io/release/{version}/bin/{os}/{arch}/{}", self.name()),
-                checksum: Checksum::PublishedSha256,
-            }),
+            (Self::KubeControllerManager | Self::KubeScheduler, "linux") => Some(Release::with_sha256_file(
+                format!("{}-{version}", self.name()),
+                format!("https://dl.k8s.io/release/{version}/bin/linux/{arch}/{}", self.name()),
+            )),
+            (Self::Promtool, "linux" | "macos") => {
+                let files = format!("https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS}");
+                Some(Release {
+                    id: format!("prometheus-{PROMETHEUS}"),
+                    url: format!("{files}/prometheus-{PROMETHEUS}.{}-{arch}.tar.gz", OS.replace("macos", "darwin")),
+                    checksum: Checksum::Sha256At(format!("{files}/sha256sums.txt")),
+                })
+            }
             _ => None,
         }
     }
@@ -122,13 +132,12 @@ pub(super) fn micromamba() -> Option<Release> {
         ("macos", "aarch64") => "osx-arm64",
         _ => return None,
     };
-    Some(Release {
-        id: format!("micromamba-{MICROMAMBA}"),
-        url: format!(
+    Some(Release::with_sha256_file(
+        format!("micromamba-{MICROMAMBA}"),
+        format!(
             "https://github.com/mamba-org/micromamba-releases/releases/download/{MICROMAMBA}/micromamba-{platform}"
         ),
-        checksum: Checksum::PublishedSha256,
-    })
+    ))
 }
 
 const ENVTEST_LINUX_AMD64: &str = "c5e7c237ae18a8c65d0df1214b864ecd19aa9ff4f1383dbd477c202546d778c0\

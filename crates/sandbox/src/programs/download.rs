@@ -24,11 +24,16 @@ pub(super) struct Release {
 #[derive(Clone, Debug)]
 pub(super) enum Checksum {
     Sha512(String),
-    /// In a `.sha256` file beside the release.
-    PublishedSha256,
+    /// The address of a digest, or of a list of them in the form that `sha256sum` prints.
+    Sha256At(String),
 }
 
 impl Release {
+    /// A release with its digest in a `.sha256` file beside it.
+    pub(super) fn with_sha256_file(id: String, url: String) -> Self {
+        Self { checksum: Checksum::Sha256At(format!("{url}.sha256")), id, url }
+    }
+
     pub(super) fn file_name(&self) -> &str {
         self.url.rsplit('/').next().unwrap_or_default()
     }
@@ -39,10 +44,10 @@ impl Release {
         let mut file = tempfile::tempfile_in(dir)?;
         let (expected, actual) = match &self.checksum {
             Checksum::Sha512(expected) => (expected.clone(), self.fetch::<Sha512>(&http, &mut file, progress).await?),
-            Checksum::PublishedSha256 => {
-                let published =
-                    http.get(format!("{}.sha256", self.url)).send().await?.error_for_status()?.text().await?;
-                let expected = published.split_whitespace().next().unwrap_or_default().to_lowercase();
+            Checksum::Sha256At(url) => {
+                let published = http.get(url).send().await?.error_for_status()?.text().await?;
+                let expected =
+                    self.digest_in(&published).with_context(|| format!("{url} lacks {}", self.file_name()))?;
                 (expected, self.fetch::<Sha256>(&http, &mut file, progress).await?)
             }
         };
@@ -56,6 +61,13 @@ impl Release {
         } else {
             write_program(file, &bin.join(self.file_name()))
         }
+    }
+
+    fn digest_in(&self, published: &str) -> Option<String> {
+        let is_only = published.trim().lines().count() == 1;
+        let line =
+            published.trim().lines().find(|line| is_only || line.ends_with(&format!(" {}", self.file_name())))?;
+        line.split_whitespace().next().map(str::to_lowercase)
     }
 
     /// Saves the release in `file` and returns its digest.

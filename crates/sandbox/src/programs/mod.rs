@@ -22,6 +22,16 @@ pub use self::catalog::Program;
 use self::download::Release;
 use crate::process::Process;
 
+/// Needs no root and installs nothing on the system. Older distributions keep promtool in the package `prometheus`.
+const UNPACK_PROMTOOL: &str = r#"
+mkdir -p "$1/bin" "$1/apt/partial"; cd "$1/apt"
+apt() { apt-get -o "Dir::State::Lists=$PWD" -o "Dir::Cache=$PWD" "$@"; }
+apt update
+apt download promtool || apt download prometheus
+dpkg-deb --extract prom*.deb .
+mv usr/bin/promtool ../bin; cd ..; rm -r apt
+"#;
+
 /// Programs that are ready to run.
 #[derive(Clone, Debug)]
 pub struct Toolbox(BTreeMap<Program, PathBuf>);
@@ -104,6 +114,7 @@ impl Installer {
         }
         let installed = match program.package() {
             Package::PyPi(spec) => self.pip_install(spec).await,
+            Package::Promtool => self.promtool().await,
             Package::Conda(spec) => match (self.release)(program) {
                 Some(release) if self.prefers(&release, spec) => self.download(&release).await,
                 _ => self.conda_install(spec).await,
@@ -167,6 +178,17 @@ impl Installer {
         let mut command = Command::new(pip);
         command.args(["install", "--no-deps", "--no-compile", "--only-binary=:all:", spec, "--target"]);
         self.run_installer(spec, command).await
+    }
+
+    async fn promtool(&self) -> Result<PathBuf> {
+        if find_executable("apt-get", &self.search).is_none() {
+            return self
+                .download(&(self.release)(Program::Promtool).context("it has no release for this machine")?)
+                .await;
+        }
+        let mut command = Command::new("/bin/sh");
+        command.args(["-ec", UNPACK_PROMTOOL, "sh"]);
+        self.run_installer("promtool", command).await
     }
 
     /// Runs `command` with the package's directory as its last argument.

@@ -39,7 +39,10 @@ impl Machine {
         let files = Arc::new(Mutex::new(BTreeMap::from([
             ("/envtest.tar.gz", archive()),
             ("/kube-scheduler", SCHEDULER.to_vec()),
-            ("/kube-scheduler.sha256", format!("{}  kube-scheduler\n", hex(&Sha256::digest(SCHEDULER))).into_bytes()),
+            (
+                "/kube-scheduler.sha256",
+                format!("00  old-kube-scheduler\n{}  kube-scheduler\n", hex(&Sha256::digest(SCHEDULER))).into_bytes(),
+            ),
         ])));
         let requests = Arc::new(Mutex::new(Vec::new()));
         let (served, seen) = (files.clone(), requests.clone());
@@ -60,7 +63,7 @@ impl Machine {
                 Program::Etcd | Program::Kubectl => {
                     ("envtest.tar.gz", Checksum::Sha512(hex(&Sha512::digest(archive()))))
                 }
-                _ => ("kube-scheduler", Checksum::PublishedSha256),
+                _ => ("kube-scheduler", Checksum::Sha256At(format!("{origin}/kube-scheduler.sha256"))),
             };
             Some(Release { id: id.to_owned(), url: format!("{origin}/{id}"), checksum })
         };

@@ -1,0 +1,36 @@
+# Every target installs the programs that it needs; see docs/sandbox.md.
+
+# Most tests wait on other processes, so more of them run at once than a small machine has cores.
+# Each end-to-end test that runs at once costs a control plane of about 500 MB.
+TEST_THREADS ?= 6
+
+# rustup's default place, for a shell that has not been restarted since it was installed.
+export PATH := $(PATH):$(HOME)/.cargo/bin
+
+# Cargo picks the features of dependencies from the packages that are selected, so every target selects them all.
+WORKSPACE := --workspace --locked
+
+.DEFAULT_GOAL := help
+.PHONY: help build demo test lint cargo
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: cargo ## Build slicekeeper and slicekeeper-sandbox
+	cargo build $(WORKSPACE)
+
+demo: build ## Watch slicekeeper at work in a sandbox; needs no cloud account
+	@"$${CARGO_TARGET_DIR:-target}/debug/slicekeeper-sandbox" demo
+
+# The tests run the programs. Building those along with the tests gives both the same features, so nothing is built twice.
+test: cargo ## Run all tests, or those whose name contains ONLY=text
+	cargo build $(WORKSPACE) --all-targets
+	cargo test $(WORKSPACE) --no-fail-fast -- --test-threads=$(TEST_THREADS) $(ONLY)
+
+lint: cargo ## Check formatting, and run clippy with warnings denied
+	cargo fmt --all --check
+	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
+
+cargo:
+	@command -v cargo >/dev/null || { echo "cargo is missing: install Rust 1.95 or later from https://rustup.rs" >&2; exit 1; }
+	@command -v cc >/dev/null || { echo "cc is missing: Rust needs a C compiler and linker, such as gcc or clang" >&2; exit 1; }

@@ -1,0 +1,6 @@
+apiVersion: slicekeeper.dev/v1alpha1
+kind: CapacityReservation
+metadata: {name: v6e}
+spec:
+  zone: us-east5-b
+  existing: {name: my-v6e-reservation}
