@@ -65,6 +65,13 @@ pub struct Image {
     pub family: &'static str,
 }
 
+impl Image {
+    /// The best guess for hardware that is newer than the catalog.
+    pub fn newest() -> Self {
+        GENERATIONS.iter().rev().find_map(|generation| generation.image).unwrap_or(UBUNTU_2204)
+    }
+}
+
 /// The physical layout of an All Capacity reservation, whose blocks count hosts and not VMs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AllCapacity {

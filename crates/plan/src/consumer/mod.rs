@@ -1,12 +1,16 @@
 //! What the three kinds that consume capacity do alike: read their shape, apply edits, and budget repairs.
 
 mod repair;
+mod scopes;
 mod update;
+mod value;
 
 use slicekeeper_api::{Cause, ShapeStatus};
 
 pub use repair::{Repairs, Verdict};
+pub use scopes::scope_url;
 pub use update::{Differences, Rollout};
+pub use value::read_value;
 
 use crate::catalog::{Shape, ShapeError};
 use crate::pass::Blocker;

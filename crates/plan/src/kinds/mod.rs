@@ -1,3 +1,4 @@
 //! One folder for each kind, which implements [`Reconciled`](crate::pass::Reconciled) with its goal, observation and decision.
 
 mod reservation;
+mod slice;

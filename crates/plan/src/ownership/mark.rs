@@ -65,7 +65,7 @@ impl Mark {
         key.starts_with(LABEL_PREFIX)
     }
 
-    fn in_description(description: &str) -> Option<Self> {
+    pub fn in_description(description: &str) -> Option<Self> {
         let word = description.split_whitespace().find_map(|word| word.strip_prefix(DESCRIPTION_KEY))?;
         Self::from_parts(word.split('/').map(str::to_owned))
     }

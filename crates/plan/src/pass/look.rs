@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use slicekeeper_api::Cause;
-use slicekeeper_wire::{Collection, Resource, ResourceId, Typed};
+use slicekeeper_wire::{Collection, Project, Resource, ResourceId, ResourceKind, Typed};
 
 use super::{Blocker, Board, Flight, Halt, Notice, ObjectKey, Pass, Reconciled, TextRef, Topic, World};
 use crate::ownership::Mark;
@@ -153,6 +153,28 @@ impl<'a> Look<'a> {
     /// Like [`own`](Self::own), for a part that we name ourselves and never adopt, such as a template.
     pub fn own_part<T: Typed + Clone>(&self, id: &ResourceId) -> Result<Own<T>, Halt> {
         Ok(self.own_any(id, false)?.and_then(|resource| T::of(&resource).cloned()))
+    }
+
+    /// Whether a part of any kind exists and is ours.
+    pub fn owns_part(&self, id: &ResourceId) -> Result<bool, Halt> {
+        Ok(self.own_any(id, false)?.owned().is_some())
+    }
+
+    /// Searches a whole project for what carries this object's mark. It is for when the record is lost.
+    pub fn marked(&self, project: &Project, kinds: &[ResourceKind]) -> Result<Vec<ResourceId>, Halt> {
+        // Every list is asked for before the first can halt the pass.
+        let lists = kinds.iter().map(|kind| Collection::everywhere(project, *kind));
+        let lists: Vec<_> =
+            lists.map(|all| self.world.list(&all).map_err(|unread| Halt::unread(&all, unread))).collect();
+        let mut ids = Vec::new();
+        for list in lists {
+            let ours = list?.into_iter().filter(|resource| Mark::on(resource).as_ref() == Some(&self.mark));
+            // Links may spell the project as a number.
+            ids.extend(
+                ours.filter_map(|it| it.id()).map(|id| Collection::of(id.kind(), project, id.scope()).id(id.name())),
+            );
+        }
+        Ok(ids)
     }
 
     pub(super) fn own_any(&self, id: &ResourceId, adopts: bool) -> Result<Own<Arc<Resource>>, Halt> {

@@ -1,0 +1,178 @@
+//! The template and the workload policy from which a new group is built.
+//!
+//! Google can change neither, so ours are named by a digest of their content: replicas share them, and an edit makes
+//! new ones. The digest only finds a part. Whether a group is out of date is for [`compare`](super::compare) to say.
+
+use std::collections::BTreeSet;
+
+use slicekeeper_api::{Cause, TpuSlice};
+use slicekeeper_wire::compute::{
+    DeploymentType, InstanceProperties, InstanceTemplate, OnHostMaintenance, ProvisioningModel, ResourcePolicy,
+    ResourceState,
+};
+use slicekeeper_wire::{Collection, ResourceId, Secret, Typed, Write, last_segment};
+
+use super::compare;
+use super::goal::{self, Choice, Goal};
+use super::offer::{Offer, Terms};
+use super::{requests, template};
+use crate::consumer::Differences;
+use crate::ownership::{NameRule, digest};
+use crate::pass::{Blocker, Halt, Invalid, Look, Own, Pass};
+
+const DIGEST_LENGTH: usize = 8;
+
+pub(super) struct Blueprint {
+    pub(super) template: Part,
+    /// A slice of one VM has none.
+    pub(super) policy: Option<Part>,
+    /// The content of the user's own template.
+    pub(super) users_machine: Option<InstanceProperties>,
+}
+
+pub(super) struct Part {
+    pub(super) id: ResourceId,
+    pub(super) progress: Progress,
+}
+
+pub(super) enum Progress {
+    /// This write makes it.
+    Missing(Box<Write>),
+    Underway,
+    Usable,
+}
+
+/// What a blueprint is drawn from.
+pub(super) struct Draft<'a> {
+    pub(super) pass: &'a Pass<'a, TpuSlice>,
+    pub(super) goal: &'a Goal,
+    pub(super) choice: &'a Choice,
+    pub(super) offer: &'a Offer,
+    pub(super) terms: &'a Terms,
+    /// The parts that this object is known to have.
+    pub(super) known: &'a BTreeSet<ResourceId>,
+}
+
+impl Blueprint {
+    pub(super) fn parts(&self) -> impl Iterator<Item = &Part> {
+        [&self.template].into_iter().chain(&self.policy)
+    }
+}
+
+impl Draft<'_> {
+    pub(super) fn observe(&self, look: &Look) -> Result<Blueprint, Halt> {
+        let usable = |id: &ResourceId| Part { id: id.clone(), progress: Progress::Usable };
+        let (template, users_machine) = match &self.choice.users_template {
+            Some(id) => (usable(id), self.users_template(id, look)?),
+            None => (self.our_template(look)?, None),
+        };
+        let policy = match &self.choice.users_policy {
+            Some(id) => Some(self.check_users_policy(id, look).map(|()| usable(id))?),
+            None if self.goal.shape.is_multi_host() => Some(self.our_policy(look)?),
+            None => None,
+        };
+        Ok(Blueprint { template, policy, users_machine })
+    }
+
+    /// Metadata may be secret, and a digest of it in a name would let anyone test guesses. So the digest leaves the
+    /// values out, and templates that differ in nothing else take turns in a numbered series of names.
+    fn our_template(&self, look: &Look) -> Result<Part, Halt> {
+        self.goal.metadata.as_ref().map_err(Blocker::clone)?;
+        let wanted = InstanceTemplate {
+            description: format!("{} {}", self.pass.mark().description(), compare::fields_note(&self.goal.vm)),
+            properties: template::bought(&self.offer.machine, self.terms),
+            ..InstanceTemplate::default()
+        };
+        let mut public = wanted.clone();
+        public.properties.metadata.items.iter_mut().for_each(|item| item.value = Secret::default());
+        let scope = goal::template_scope(&self.pass.object.spec, &self.choice.region);
+        let home = Collection::templates(&self.goal.project, scope);
+        let series = (0..=self.known.len() + 1).map(|turn| self.named(&home, &(&public, turn)));
+        let (known, unknown): (Vec<_>, Vec<_>) = series.partition(|id| self.known.contains(id));
+        for id in known.into_iter().chain(unknown) {
+            let own = look.own_part::<InstanceTemplate>(&id)?;
+            if own.owned().is_none_or(|it| compare::metadata(&it.properties) == compare::metadata(&wanted.properties)) {
+                return Ok(self.part(own, Write::insert_template(&id, &wanted))?);
+            }
+        }
+        Err(Blocker::new(Cause::Transient, "the names for a new instance template are all in use").into())
+    }
+
+    fn our_policy(&self, look: &Look) -> Result<Part, Halt> {
+        let wanted = ResourcePolicy {
+            description: self.pass.mark().description(),
+            workload_policy: Some(requests::workload_policy(&self.pass.object.spec, &self.goal.shape)),
+            ..ResourcePolicy::default()
+        };
+        let id = self.named(&Collection::policies(&self.goal.project, &self.choice.region), &wanted);
+        let own = match look.own_part::<ResourcePolicy>(&id)? {
+            Own::Made(policy) if matches!(policy.status, ResourceState::Creating | ResourceState::Deleting) => {
+                look.world().expect_change(id.collection());
+                Own::Unsettled
+            }
+            own => own,
+        };
+        Ok(self.part(own, Write::insert_policy(&id, &wanted))?)
+    }
+
+    fn named(&self, home: &Collection, content: &impl serde::Serialize) -> ResourceId {
+        home.id(NameRule::COMPUTE.suffixed(&self.goal.name, &digest(content, DIGEST_LENGTH)))
+    }
+
+    fn part<T>(&self, own: Own<T>, insert: Write) -> Result<Part, Blocker> {
+        let id = insert.target.clone();
+        let progress = match own {
+            Own::Foreign(conflict) => return Err(conflict.remedy(format!("delete or rename {id}"))),
+            Own::Absent => Progress::Missing(Box::new(insert)),
+            Own::Made(_) if !self.pass.is_changing(&id) => Progress::Usable,
+            _ => Progress::Underway,
+        };
+        Ok(Part { id, progress })
+    }
+
+    fn users_template(&self, id: &ResourceId, look: &Look) -> Result<Option<InstanceProperties>, Halt> {
+        let Some(InstanceTemplate { properties, .. }) = users_part(id, look)? else { return Ok(None) };
+        let (scheduling, terms) = (&properties.scheduling, Terms::in_template(&properties, &self.goal.project));
+        let mut misfit = Differences::default();
+        misfit.compare("machineType", self.goal.shape.machine_type(), last_segment(&properties.machine_type));
+        misfit.compare("capacity", self.terms, &terms);
+        if terms != Terms::Spot {
+            misfit.compare("onHostMaintenance", &OnHostMaintenance::Terminate, &scheduling.on_host_maintenance);
+        }
+        if terms != Terms::Spot && self.goal.shape.is_multi_host() {
+            misfit.compare("automaticRestart", true, scheduling.automatic_restart.unwrap_or(true));
+        }
+        let reservation = self.offer.supply.as_ref().and_then(|supply| supply.reservation());
+        if reservation.is_some_and(|it| it.deployment_type == DeploymentType::Dense) {
+            misfit.compare("provisioningModel", &ProvisioningModel::ReservationBound, &scheduling.provisioning_model);
+        }
+        misfit.compare("placement policies", 0, properties.resource_policies.len());
+        fit("instanceTemplate", id, &misfit).map(|()| Some(properties))
+    }
+
+    fn check_users_policy(&self, id: &ResourceId, look: &Look) -> Result<(), Halt> {
+        let Some(policy) = users_part::<ResourcePolicy>(id, look)? else { return Ok(()) };
+        let wanted = requests::workload_policy(&self.pass.object.spec, &self.goal.shape);
+        let live = policy.workload_policy.unwrap_or_default();
+        let mut misfit = Differences::default();
+        misfit.compare("type", &wanted.r#type, &live.r#type);
+        misfit.compare("topology", &wanted.accelerator_topology, &live.accelerator_topology);
+        compare::topology_mode(&mut misfit, &self.pass.object.spec, &live);
+        fit("workloadPolicy", id, &misfit)
+    }
+}
+
+/// `None` only offline, where it is taken to exist and to fit.
+fn users_part<T: Typed + Clone>(id: &ResourceId, look: &Look) -> Result<Option<T>, Halt> {
+    match look.get(id)? {
+        None if !look.world().is_offline() => {
+            look.world().expect_change(id.collection());
+            Err(Blocker::new(Cause::NotFound, format!("{id} does not exist")).into())
+        }
+        found => Ok(found),
+    }
+}
+
+fn fit(field: &str, id: &ResourceId, misfit: &Differences) -> Result<(), Halt> {
+    if misfit.is_empty() { Ok(()) } else { Ok(Err(format!("{} does not fit: {misfit}", id.name())).in_field(field)?) }
+}

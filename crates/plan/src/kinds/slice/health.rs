@@ -1,0 +1,113 @@
+//! What a group's status says of its hardware. VMs can all be running while the slice has failed, so counting them is
+//! not enough.
+
+use slicekeeper_api::Cause;
+use slicekeeper_wire::compute::{InstanceGroupManager, InstanceStatusCounts, TopologyState};
+use slicekeeper_wire::{ApiError, ResourceId};
+
+use super::offer::Terms;
+use crate::pass::Blocker;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Health {
+    /// Nothing is asked for and nothing exists.
+    Empty,
+    /// Google has the request and has granted nothing, perhaps for a reason that it gives.
+    Requested(Option<Blocker>),
+    Starting,
+    Active,
+    /// A fault that Google repairs by itself.
+    Recovering(Blocker),
+    /// A fault that stays until the group is emptied and filled again.
+    Failed(Blocker),
+    /// Its VMs are being deleted.
+    Draining,
+    /// Its flex-start run has ended.
+    Finished,
+}
+
+/// The VMs of a group, by what they are doing.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Census {
+    pub(super) running: u32,
+    starting: u32,
+    repairing: u32,
+    down: u32,
+}
+
+impl Census {
+    pub(super) fn of(group: &InstanceGroupManager) -> Self {
+        let sum = |counts: &[u32]| counts.iter().copied().fold(0, u32::saturating_add);
+        match &group.status.current_instance_statuses {
+            Some(it @ InstanceStatusCounts { running, repairing, .. }) => Self {
+                running: *running,
+                repairing: *repairing,
+                starting: sum(&[it.provisioning, it.staging]),
+                down: sum(&[
+                    it.pending_stop,
+                    it.stopping,
+                    it.stopped,
+                    it.suspending,
+                    it.suspended,
+                    it.terminated,
+                    it.deprovisioning,
+                ]),
+            },
+            // Without the counts, a VM that the group has nothing more to do for is running.
+            None => {
+                Self { running: group.current_actions.none, down: group.current_actions.deleting, ..Self::default() }
+            }
+        }
+    }
+
+    pub(super) fn total(self) -> u32 {
+        [self.starting, self.repairing, self.down].into_iter().fold(self.running, u32::saturating_add)
+    }
+}
+
+impl Health {
+    /// `linked` says that Google joins the VMs into a slice, and so reports the state of its topology.
+    pub(super) fn of(id: &ResourceId, group: &InstanceGroupManager, terms: &Terms, linked: bool) -> Self {
+        let (vms, actions) = (Census::of(group), &group.current_actions);
+        let topology = group.status.applied_accelerator_topologies.first();
+        let state = topology.map(|topology| topology.state.clone()).unwrap_or_default();
+        let in_bulk = group.status.bulk_instance_operation.as_ref().is_some_and(|bulk| bulk.in_progress);
+        let creating = in_bulk || actions.creating > 0 || actions.creating_without_retries > 0;
+        let fault = |what: &str| {
+            let preempted = *terms == Terms::Spot && vms.running == 0 && vms.repairing == 0;
+            let (cause, what) =
+                if preempted { (Cause::Preempted, "was preempted") } else { (Cause::SliceFailed, what) };
+            let details = topology.and_then(|topology| topology.state_details.api_error());
+            let blocker = Blocker::new(cause, format!("{} {what}", id.name()));
+            details.iter().flat_map(ApiError::all).fold(blocker, |blocker, error| {
+                blocker.evidence(id, error.code.clone().unwrap_or_else(|| state.to_string()), &error.message)
+            })
+        };
+        match &state {
+            _ if group.size() == 0 && vms.total() == 0 && actions.deleting == 0 => Self::Empty,
+            _ if group.size() == 0 || actions.deleting >= group.size() => Self::Draining,
+            _ if creating && vms.total() == 0 => Self::Requested(bulk_error(id, group, terms)),
+            TopologyState::Active | TopologyState::ActiveDegraded => Self::Active,
+            _ if creating => Self::Starting,
+            TopologyState::Failed => Self::Failed(fault("has failed as a slice")),
+            TopologyState::Reactivating => Self::Recovering(fault("has a fault that Google is repairing")),
+            _ if vms.repairing > 0 => Self::Recovering(fault("has a VM that Google is repairing")),
+            _ if vms.down > 0 => Self::Failed(fault("has a VM that has stopped")),
+            _ if vms.total() == 0 && group.status.is_stable => Self::Failed(fault("has lost its VMs")),
+            _ if vms.total() == 0 => Self::Requested(bulk_error(id, group, terms)),
+            _ if vms.total() < group.size() && group.status.is_stable => Self::Failed(fault("has lost a VM")),
+            _ if !linked && vms.running >= group.size() => Self::Active,
+            _ => Self::Starting,
+        }
+    }
+}
+
+pub(super) fn bulk_error(id: &ResourceId, group: &InstanceGroupManager, terms: &Terms) -> Option<Blocker> {
+    Some(refusal(id, terms, &group.status.bulk_instance_operation.as_ref()?.last_progress_check.api_error()?))
+}
+
+/// Why Google does not grant a group its VMs.
+pub(super) fn refusal(id: &ResourceId, terms: &Terms, error: &ApiError) -> Blocker {
+    let blocker = Blocker::from_google(format_args!("{} waits for its VMs", id.name()), id, error);
+    if terms.path().is_some() { blocker } else { blocker.without_reservation() }
+}

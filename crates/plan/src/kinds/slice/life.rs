@@ -1,0 +1,257 @@
+//! The life cycle of one replica.
+//!
+//! ```text
+//!  vacant ──build──> requested ──> starting ──> active ──> finished (flex-start)
+//!    ^                 │    ^                    │   ^
+//!    │                 │    └─fill── empty <─────┤   └── recovering (Google repairs)
+//!    │                 │                 repair  failed
+//!    └─────────────────┴── replace: an edit or a fallback, as `updatePolicy` allows
+//! ```
+//!
+//! No state is stored: each pass reads it from the group, and takes the one step that leads on from there.
+
+use jiff::Timestamp;
+use slicekeeper_api::{Cause, TpuSlice};
+use slicekeeper_wire::Write;
+
+use super::blueprint::{Blueprint, Progress};
+use super::goal::Goal;
+use super::health::Health;
+use super::live::Live;
+use super::memory::{Notes, Promise};
+use super::observe::{Observed, Replica, Site};
+use super::status::State;
+use super::{compare, requests};
+use crate::capacity::Queue;
+use crate::pass::{Blocker, Decision, Outcome, Pass, Purpose};
+
+pub(super) struct Life<'a> {
+    pub(super) pass: &'a Pass<'a, TpuSlice>,
+    pub(super) goal: &'a Goal,
+    pub(super) observed: &'a Observed,
+    pub(super) replica: &'a Replica,
+    /// The line for the reservation of the replica's choice.
+    pub(super) queue: Option<&'a Queue<'a>>,
+    pub(super) decision: &'a mut Decision<TpuSlice>,
+    pub(super) notes: Notes,
+    /// The fallback clock, which stops unless [`wait`](Self::wait) winds it again.
+    pub(super) waited_since: Option<Timestamp>,
+    /// Why an edit that `updatePolicy` allows is not being applied.
+    pub(super) edit_waits: Option<Blocker>,
+}
+
+impl<'a> Life<'a> {
+    pub(super) fn advance(&mut self) -> (State, Outcome) {
+        let replica = self.replica;
+        match &replica.site {
+            _ if replica.done => self.finish(),
+            Site::Vacant => self.build(),
+            Site::Unsettled => self.creating(),
+            Site::Foreign(conflict) => (State::Waiting, Outcome::Blocked(conflict.clone())),
+            Site::Adoptable(live) => self.adopt(live),
+            Site::Owned(live) => self.replace(live).unwrap_or_else(|| self.tend(live)),
+        }
+    }
+
+    fn tend(&mut self, live: &Live) -> (State, Outcome) {
+        let name = live.id.name();
+        self.keep_promise(live);
+        self.notes.finished &= live.vm_count() == 0;
+        match (&live.health, &live.lapse) {
+            (Health::Active, _) => self.run(live),
+            (Health::Starting, _) => (State::Provisioning, self.provisioning()),
+            (Health::Draining, _) => (self.between(), self.or_rebuilding(format!("{name} is releasing its VMs"))),
+            (_, Some(lapse)) => (State::Waiting, self.give_up(live, lapse)),
+            (Health::Requested(refusal), _) => (State::Provisioning, self.await_grant(live, refusal.as_ref())),
+            (Health::Recovering(fault), _) => {
+                (State::Reactivating, Outcome::Degraded(fault.clone().remedy("wait for Google")))
+            }
+            (Health::Failed(fault), _) => self.repair(live, fault),
+            (Health::Empty, _) if self.notes.repairing.is_some() => self.refill(live),
+            (Health::Empty | Health::Finished, _) => self.fill(live),
+        }
+    }
+
+    /// Makes what costs nothing at once, and asks for the hardware when the reservation and the queue allow it.
+    fn build(&mut self) -> (State, Outcome) {
+        let (replica, hosts) = (self.replica, self.goal.shape.hosts());
+        let (id, named) = (&replica.next_id, !self.pass.object.spec.instance_names.is_empty());
+        (self.notes.repairing, self.notes.finished) = (None, false);
+        let prepared = self.prepare();
+        let blueprint = match self.admit() {
+            Ok(blueprint) => blueprint,
+            Err(blocker) => return (State::Waiting, self.wait(Outcome::Blocked(blocker))),
+        };
+        self.notes.emptied = named;
+        if prepared {
+            let write = requests::insert_group(self.pass, id, blueprint, &replica.offer.zones, hosts);
+            self.decision.step(Purpose::Acquire, write, format!("creating group {} for {}", id.name(), vms(hosts)));
+        }
+        self.creating()
+    }
+
+    fn creating(&mut self) -> (State, Outcome) {
+        let id = &self.replica.next_id;
+        let outcome = match self.pass.failure(id).map(|failure| failure.blocker(id)) {
+            Some(refusal) if self.replica.offer.supply.is_some() => Outcome::Blocked(refusal),
+            Some(refusal) => Outcome::Blocked(refusal.without_reservation()),
+            None => self.provisioning(),
+        };
+        (State::Provisioning, self.wait(outcome))
+    }
+
+    /// Asks for the VMs of a group that is empty and up to date: a new one with named VMs, or a run to be renewed.
+    fn fill(&mut self, live: &Live) -> (State, Outcome) {
+        if let Err(blocker) = self.admit() {
+            return (State::Waiting, self.wait(Outcome::Blocked(blocker)));
+        }
+        self.notes.finished = false;
+        if live.group.size() > 0 {
+            self.empty(live, Purpose::Release, "after its run");
+        } else {
+            self.request_vms(live, Purpose::Acquire);
+        }
+        self.creating()
+    }
+
+    /// A request keeps its place with Google however long it waits. Only a fallback or an edit withdraws it.
+    fn await_grant(&mut self, live: &Live, refusal: Option<&Blocker>) -> Outcome {
+        let outcome = match refusal {
+            Some(refusal) if self.notes.repairing.is_some() => Outcome::Degraded(refusal.clone()),
+            Some(refusal) => Outcome::Blocked(refusal.clone()),
+            None if live.terms.max_run().is_some() => {
+                self.or_rebuilding(format!("{} is in Google's flex-start queue", live.id.name()))
+            }
+            None => self.provisioning(),
+        };
+        self.wait(outcome)
+    }
+
+    fn run(&mut self, live: &Live) -> (State, Outcome) {
+        // The first Ready lists the hosts. After that, a list that lags takes nothing back.
+        let was_active = State::reported(self.pass, &live.id).is_some_and(State::is_active);
+        if live.vms_lag && live.made && !was_active {
+            return (State::Provisioning, self.provisioning());
+        }
+        let (repairs, reset) = self.notes.repairs.on_health(self.pass.now);
+        reset.into_iter().for_each(|time| self.decision.wake_at(time));
+        self.notes =
+            Notes { repairs, choice: self.notes.choice, promise: self.notes.promise.take(), ..Notes::default() };
+        (State::active(live), Outcome::Ready(String::new()))
+    }
+
+    /// The empty group stays, as the record that the run took place.
+    fn finish(&mut self) -> (State, Outcome) {
+        self.notes = Notes { finished: true, choice: self.notes.choice, ..Notes::default() };
+        let message = format!("the flex-start run of {} has ended", self.replica.next_id.name());
+        let remedy = "for another run, scale to 0 and back, or set capacity.flexStart.renew";
+        (State::Finished, Outcome::Blocked(Blocker::new(Cause::RunFinished, message).remedy(remedy)))
+    }
+
+    /// Nothing more can come from a reservation that has ended, so a request that is still open is withdrawn.
+    fn give_up(&mut self, live: &Live, lapse: &Blocker) -> Outcome {
+        (self.notes.repairing, self.notes.promise) = (None, None);
+        if matches!(live.health, Health::Requested(_)) && lapse.cause == Cause::ReservationExpired {
+            self.empty(live, Purpose::Release, "since its reservation has ended");
+        }
+        self.wait(Outcome::Blocked(lapse.clone()))
+    }
+
+    fn adopt(&mut self, live: &Live) -> (State, Outcome) {
+        let mismatch = compare::for_adoption(self.replica.differences.clone(), live);
+        let unresolved =
+            self.goal.choice(self.replica.position).source.as_ref().err().or(self.goal.metadata.as_ref().err());
+        let mismatch = (!mismatch.is_empty()).then(|| mismatch.against_adoption(&live.id));
+        if let Some(blocker) = unresolved.cloned().or(mismatch) {
+            return (State::Waiting, Outcome::Blocked(blocker));
+        }
+        self.decision.adopt(&live.id);
+        self.tend(live)
+    }
+
+    /// Deletes an outdated group, so that a later pass finds the site vacant. `None` leaves the group as it is.
+    fn replace(&mut self, live: &Live) -> Option<(State, Outcome)> {
+        let replica = self.replica;
+        if !replica.replaceable {
+            return None;
+        }
+        let prepared = self.prepare();
+        if live.vm_count() > 0 {
+            // Hardware is given up only when all is in place for its successor.
+            self.edit_waits = self.admit().err();
+            if self.edit_waits.is_some() || !prepared {
+                return None;
+            }
+        } else if let Some(mistake) = replica.preflight().err().filter(|blocker| blocker.cause.needs_edit()) {
+            return Some((State::Waiting, self.wait(Outcome::Blocked(mistake))));
+        }
+        let note = format!("deleting group {} to change {}", live.id.name(), replica.differences);
+        self.decision.step(Purpose::Replace, Write::delete(&live.id), &note);
+        self.notes = Notes { choice: self.notes.choice, promise: self.notes.promise.take(), ..Notes::default() };
+        Some((State::Replacing, Outcome::Working(note)))
+    }
+
+    /// Makes the template and the policy, unless the spec has to change first. True once both can be used.
+    fn prepare(&mut self) -> bool {
+        let Ok(blueprint) = &self.replica.blueprint else { return false };
+        let mistaken = self.replica.offer.preflight.as_ref().is_err_and(|blocker| blocker.cause.needs_edit());
+        for part in blueprint.parts().filter(|_| !mistaken) {
+            let shared = self.decision.steps.iter().any(|step| step.write.target == part.id);
+            if let (Progress::Missing(write), false) = (&part.progress, shared) {
+                self.decision.step(Purpose::Prepare, (**write).clone(), format!("creating {}", part.id));
+            }
+        }
+        blueprint.parts().all(|part| matches!(part.progress, Progress::Usable))
+    }
+
+    /// Passes preflight and the queue. From then on the chips are promised to this replica.
+    fn admit(&mut self) -> Result<&'a Blueprint, Blocker> {
+        let (replica, chips) = (self.replica, self.goal.shape.chips());
+        let blueprint = replica.preflight()?;
+        self.queue.map_or(Ok(()), |queue| queue.turn(&replica.next_id))?;
+        self.notes.promise = replica.offer.supply.as_ref().map(|it| Promise { reservation: it.id.clone(), chips });
+        Ok(blueprint)
+    }
+
+    /// A group that has or awaits VMs keeps its chips even if someone deletes it.
+    fn keep_promise(&mut self, live: &Live) {
+        if live.group.size() > 0 && live.health != Health::Draining && !self.replica.replaceable {
+            self.notes.promise =
+                live.supply.as_ref().map(|it| Promise { reservation: it.id.clone(), chips: live.chips() });
+        }
+    }
+
+    pub(super) fn empty(&mut self, live: &Live, purpose: Purpose, why: &str) {
+        self.notes.emptied = true;
+        self.decision.step(
+            purpose,
+            Write::resize_group(&live.id, 0),
+            format!("emptying group {} {why}", live.id.name()),
+        );
+    }
+
+    pub(super) fn request_vms(&mut self, live: &Live, purpose: Purpose) {
+        self.notes.emptied = false;
+        let write = requests::fill(&self.pass.object.spec, &live.id, live.hosts);
+        self.decision.step(purpose, write, format!("asking for the {} of group {}", vms(live.hosts), live.id.name()));
+    }
+
+    /// One message serves from the first write until Ready, so that a plain create writes its status twice.
+    pub(super) fn provisioning(&self) -> Outcome {
+        self.or_rebuilding(format!("provisioning {}", self.replica.next_id.name()))
+    }
+
+    fn or_rebuilding(&self, doing: String) -> Outcome {
+        match self.notes.repairing {
+            Some(cause) => {
+                let message = format!("{} is being rebuilt after a fault", self.replica.next_id.name());
+                Outcome::Degraded(Blocker::new(cause, message).remedy("wait for the rebuild"))
+            }
+            None => Outcome::Working(doing),
+        }
+    }
+}
+
+fn vms(count: u32) -> String {
+    format!("{count} VM{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,210 @@
+//! One group as Google has it, with its template, its policy, its VMs and its reservation.
+
+use jiff::{SignedDuration, Timestamp};
+use slicekeeper_api::{Cause, TpuSlice};
+use slicekeeper_wire::compute::{
+    Instance, InstanceGroupManager, InstanceStatus, InstanceTemplate, ManagedInstance, ResourcePolicy, TopologyMode,
+    WorkloadPolicy,
+};
+use slicekeeper_wire::{Collection, Operation, ResourceId, Typed, Verb, Zone, last_segment};
+
+use super::goal::Goal;
+use super::health::{self, Census, Health};
+use super::memory::Notes;
+use super::offer::{self, Terms};
+use super::status::State;
+use crate::capacity::{Binding, Supply};
+use crate::catalog;
+use crate::ownership::Mark;
+use crate::pass::{Blocker, Halt, Look, Pass};
+
+/// How far our reading of Google's clock may be behind.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(30);
+
+pub(super) struct Live {
+    pub(super) id: ResourceId,
+    pub(super) group: InstanceGroupManager,
+    /// Whether the group, its template and its policy carry our mark.
+    pub(super) made: bool,
+    pub(super) made_template: bool,
+    pub(super) made_policy: bool,
+    pub(super) template_id: ResourceId,
+    pub(super) template: InstanceTemplate,
+    pub(super) policy_id: Option<ResourceId>,
+    pub(super) policy: Option<WorkloadPolicy>,
+    /// What the group was built as, which after an edit is not what the spec says.
+    pub(super) terms: Terms,
+    pub(super) hosts: u32,
+    pub(super) chips_per_host: u32,
+    /// `None` until Google has picked one in the region.
+    pub(super) zone: Option<Zone>,
+    pub(super) vms: Vec<Instance>,
+    /// The list of VMs has not caught up with the group.
+    pub(super) vms_lag: bool,
+    pub(super) supply: Option<Supply>,
+    /// Its reservation has ended or gone, so what it loses cannot be asked for again.
+    pub(super) lapse: Option<Blocker>,
+    pub(super) health: Health,
+}
+
+impl Live {
+    pub(super) fn observe(
+        pass: &Pass<TpuSlice>,
+        goal: &Goal,
+        (id, group): (&ResourceId, &InstanceGroupManager),
+        notes: &Notes,
+        look: &Look,
+    ) -> Result<Self, Halt> {
+        let (template_id, template) = part::<InstanceTemplate>(id, &group.instance_template, look)?;
+        let policy_link = Some(&group.resource_policies.workload_policy).filter(|link| !link.is_empty());
+        let (policy_id, policy) = policy_link.map(|link| part::<ResourcePolicy>(id, link, look)).transpose()?.unzip();
+        let is_ours = |description: &str| Mark::in_description(description) == Some(pass.mark());
+        let made_policy = policy.as_ref().is_some_and(|policy| is_ours(&policy.description));
+        let policy = policy.and_then(|policy| policy.workload_policy).filter(|it| !it.accelerator_topology.is_empty());
+        let (machine_type, topology) =
+            (&template.properties.machine_type, policy.as_ref().map(|it| &*it.accelerator_topology));
+        let shape = match look.world().is_offline() {
+            true => goal.shape.clone(),
+            false => catalog::from_machine_type(machine_type, topology, None).unwrap_or_else(|_| goal.shape.clone()),
+        };
+        let terms = Terms::in_template(&template.properties, &goal.project);
+        let linked = policy.as_ref().is_some_and(|it| it.accelerator_topology_mode != TopologyMode::ProvisionOnly);
+        let mut live = Self {
+            id: id.clone(),
+            group: group.clone(),
+            made: is_ours(&group.description),
+            made_template: is_ours(&template.description),
+            made_policy,
+            template_id,
+            template,
+            policy_id,
+            policy,
+            hosts: shape.hosts(),
+            chips_per_host: shape.chips_per_host(),
+            zone: id.scope().zone().cloned(),
+            vms: Vec::new(),
+            vms_lag: false,
+            supply: None,
+            lapse: None,
+            health: Health::of(id, group, &terms, linked),
+            terms,
+        };
+        live.read_vms(look)?;
+        live.read_reservation(pass, &shape, look)?;
+        live.health = live.in_context(pass, notes, look)?;
+        Ok(live)
+    }
+
+    pub(super) fn chips(&self) -> u32 {
+        self.hosts.saturating_mul(self.chips_per_host)
+    }
+
+    pub(super) fn vm_count(&self) -> u32 {
+        Census::of(&self.group).total()
+    }
+
+    /// The zones in which the group may have VMs.
+    pub(super) fn zones(&self) -> Vec<Zone> {
+        let listed = self.group.distribution_policy.zones.iter().filter_map(|it| last_segment(&it.zone).parse().ok());
+        self.id.scope().zone().map_or_else(|| listed.collect(), |zone| vec![zone.clone()])
+    }
+
+    /// The list of a zone's VMs is shared by every slice there. A slice can do without it, except to tell a flex-start
+    /// fault from the end of its run.
+    fn read_vms(&mut self, look: &Look) -> Result<(), Halt> {
+        if self.vm_count() == 0 {
+            return Ok(());
+        }
+        let needed = self.terms.max_run().is_some() && matches!(self.health, Health::Failed(_));
+        let lists: Vec<_> =
+            self.zones().into_iter().map(|zone| Collection::instances(self.id.project(), &zone)).collect();
+        for list in &lists {
+            let mut vms = match look.children::<Instance>(list, self.id.name()) {
+                Err(Halt::Blind(_)) if !needed => return Ok(()),
+                read => read?,
+            };
+            vms.retain(|vm| vm.group().is_some_and(|group| group.same_as(&self.id)));
+            if !vms.is_empty() {
+                (self.zone, self.vms) = (list.scope().zone().cloned(), vms);
+            }
+        }
+        let running = self.vms.iter().filter(|vm| vm.status == InstanceStatus::Running).count();
+        self.vms_lag = !lists.is_empty() && running != Census::of(&self.group).running as usize;
+        lists.iter().filter(|_| self.vms_lag).for_each(|list| look.world().expect_change(list));
+        Ok(())
+    }
+
+    fn read_reservation(&mut self, pass: &Pass<TpuSlice>, shape: &catalog::Shape, look: &Look) -> Result<(), Halt> {
+        let pinned = <[Zone; 1]>::try_from(self.zones()).ok().map(|[zone]| zone);
+        let Some((path, zone)) = self.terms.path().zip(self.zone.clone().or(pinned)) else { return Ok(()) };
+        let binding = Binding { path: path.clone(), placement: None, referenced: None };
+        let supply = Supply::observe(&binding, &pass.project, &zone, look)?;
+        let is_lapse =
+            |blocker: &Blocker| matches!(blocker.cause, Cause::ReservationExpired | Cause::ReservationNotFound);
+        self.lapse = offer::preflight(pass, &supply, shape).err().filter(is_lapse);
+        self.supply = Some(supply);
+        Ok(())
+    }
+
+    /// Corrects what the group shows by what else is known of it.
+    fn in_context(&self, pass: &Pass<TpuSlice>, notes: &Notes, look: &Look) -> Result<Health, Halt> {
+        let (id, running) = (&self.id, pass.flight.running.get(&self.id));
+        Ok(match &self.health {
+            _ if running == Some(&Verb::Delete) => Health::Draining,
+            Health::Empty if running.is_some() && !notes.emptied => Health::Requested(None),
+            Health::Empty | Health::Failed(_) if running.is_some() => Health::Draining,
+            Health::Requested(None) if self.hosts == 1 && running.is_none() => Health::Requested(self.vm_error(look)?),
+            Health::Empty | Health::Failed(_) if !notes.emptied && self.run_is_over(pass, notes, look)? => {
+                Health::Finished
+            }
+            Health::Empty if !notes.emptied => match health::bulk_error(id, &self.group, &self.terms) {
+                Some(refusal) => Health::Failed(refusal),
+                None if State::reported(pass, id).is_some_and(State::had_vms) => {
+                    Health::Failed(Blocker::new(Cause::SliceFailed, format!("{} has lost its VMs", id.name())))
+                }
+                None => Health::Empty,
+            },
+            health => health.clone(),
+        })
+    }
+
+    /// A group of one VM has no bulk operation, and says on the VM why it cannot make it.
+    fn vm_error(&self, look: &Look) -> Result<Option<Blocker>, Halt> {
+        let vms = Halt::tolerate(look.list::<ManagedInstance>(&Collection::managed_instances(&self.id)))?;
+        let error = vms.unwrap_or_default().iter().find_map(|vm| vm.last_attempt.errors.api_error());
+        Ok(error.map(|error| health::refusal(&self.id, &self.terms, &error)))
+    }
+
+    /// Tells the end of a flex-start run from a fault, and from a repair or a create that a crash cut short, by the
+    /// cloud alone: a run cannot end sooner than its length after the last write to its group.
+    fn run_is_over(&self, pass: &Pass<TpuSlice>, notes: &Notes, look: &Look) -> Result<bool, Halt> {
+        let Some(run) = self.terms.max_run().filter(|_| pass.failure(&self.id).is_none()) else { return Ok(false) };
+        let end_from = |start: Timestamp| start.checked_add(run).ok();
+        let is_ahead = |end: Timestamp| end.duration_since(pass.now) > CLOCK_SLACK;
+        let mut vm_ends = self.vms.iter().filter_map(|vm| {
+            vm.resource_status.scheduling.termination_timestamp.or_else(|| vm.creation_timestamp.and_then(end_from))
+        });
+        if notes.finished {
+            return Ok(true);
+        }
+        if vm_ends.any(is_ahead) || self.group.creation_timestamp.and_then(end_from).is_some_and(is_ahead) {
+            return Ok(false);
+        }
+        let writes = look.list::<Operation>(&Collection::operations_on(&self.id))?;
+        Ok(!writes.iter().filter_map(|write| write.started.and_then(end_from)).any(is_ahead))
+    }
+}
+
+/// The template or policy behind a group's link. Google keeps it while the group exists, so only a list can lack it.
+fn part<T: Typed + Clone + Default>(group: &ResourceId, link: &str, look: &Look) -> Result<(ResourceId, T), Halt> {
+    let missing = || Blocker::new(Cause::NotFound, format!("{group} is built from {link}, which cannot be found"));
+    let mut id = ResourceId::from_link(link).ok_or_else(missing)?;
+    if id.project().is_number() {
+        id = Collection::of(id.kind(), group.project(), id.scope()).id(id.name());
+    }
+    let Some(part) = look.get(&id)?.or_else(|| look.world().is_offline().then(T::default)) else {
+        look.world().expect_change(id.collection());
+        return Err(Halt::Blind(missing()));
+    };
+    Ok((id, part))
+}

@@ -1,0 +1,74 @@
+//! What the cloud cannot hold about a slice. Without it, every replica is simply what its group shows.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use slicekeeper_api::Cause;
+use slicekeeper_wire::ResourceId;
+
+use crate::consumer::Repairs;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Memory {
+    /// By index. A replica with nothing to remember has no entry.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    replicas: BTreeMap<usize, Notes>,
+    /// When reservations end. Google deletes one at its end, and it would then look like a mistyped name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) ends: BTreeMap<ResourceId, Timestamp>,
+}
+
+/// What is remembered of one replica.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Notes {
+    /// The choice being tried: 0 is the spec's own, 1 the first fallback.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) choice: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) waiting_since: Option<Timestamp>,
+    /// The queue gave these chips to the replica. They stay its own through every repair and rebuild.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) promise: Option<Promise>,
+    /// The fault under repair, until the slice is active again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) repairing: Option<Cause>,
+    /// The group is empty, or is to be, by our own doing, and we have not asked to fill it since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) emptied: bool,
+    /// Its flex-start run has ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) finished: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) repairs: Repairs,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Promise {
+    pub(super) reservation: ResourceId,
+    pub(super) chips: u32,
+}
+
+impl Memory {
+    pub(super) fn of(&self, index: usize) -> Notes {
+        self.replicas.get(&index).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn keep(&mut self, index: usize, notes: Notes) {
+        if !is_default(&notes) {
+            self.replicas.insert(index, notes);
+        }
+    }
+}
+
+impl Notes {
+    pub(super) fn is_promised(&self, reservation: &ResourceId, chips: u32) -> bool {
+        self.promise.as_ref().is_some_and(|promise| promise.reservation == *reservation && promise.chips >= chips)
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

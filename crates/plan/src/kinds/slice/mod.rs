@@ -1,0 +1,78 @@
+//! `TpuSlice`: an instance template, a workload policy, and one managed instance group for each replica.
+//!
+//! Read [`life`] first: it is the life cycle of one replica, and the rest prepares its inputs.
+//!
+//! | Stage   | Modules |
+//! |---------|---------|
+//! | resolve | [`goal`] parses the spec |
+//! | observe | [`survey`] finds the groups, [`live`] and [`health`] read one, [`compare`] holds it against the spec, [`offer`] and [`blueprint`] say whether and from what a new one can be built |
+//! | decide  | [`life`], [`repair`] and [`fallback`] for each replica, then [`decide`] and [`status`] for the object |
+//! | tell    | [`claims`] for the reservation's queue, [`wants`] for the policy |
+
+mod blueprint;
+mod claims;
+mod compare;
+mod decide;
+mod fallback;
+mod goal;
+mod health;
+mod life;
+mod live;
+mod memory;
+mod observe;
+mod offer;
+mod repair;
+mod requests;
+mod status;
+mod survey;
+mod template;
+#[cfg(test)]
+mod tests;
+mod wants;
+
+use slicekeeper_api::TpuSlice;
+use slicekeeper_wire::ResourceId;
+
+use self::goal::Goal;
+use self::memory::Memory;
+use self::observe::Observed;
+use crate::pass::{Board, Decision, Halt, Look, Notice, Pass, Reconciled};
+use crate::policy::Want;
+
+impl Reconciled for TpuSlice {
+    type Goal = Goal;
+    type Observed = Observed;
+    type Memory = Memory;
+
+    fn reported_project(&self) -> Option<&str> {
+        self.status.as_ref()?.project.as_deref()
+    }
+
+    fn priority(&self) -> i32 {
+        self.spec.consumer.priority.unwrap_or_default()
+    }
+
+    fn resolve(pass: &Pass<Self>, look: &Look) -> Result<Goal, Halt> {
+        Goal::resolve(pass, look)
+    }
+
+    fn observe(pass: &Pass<Self>, goal: &Goal, look: &Look) -> Result<Observed, Halt> {
+        Observed::read(pass, goal, look)
+    }
+
+    fn wants(goal: &Goal, observed: &Observed) -> Vec<Want> {
+        wants::of(goal, observed)
+    }
+
+    fn notices(pass: &Pass<Self>, goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<Notice> {
+        claims::of(pass, goal, observed, memory)
+    }
+
+    fn decide(pass: &Pass<Self>, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision<Self> {
+        decide::decide(pass, goal, observed, board)
+    }
+
+    fn remains(pass: &Pass<Self>, look: &Look) -> Result<Vec<ResourceId>, Halt> {
+        survey::remains(pass, look)
+    }
+}

@@ -1,0 +1,217 @@
+//! Everything that a pass knows of a slice: each replica's group, what it differs in, and what would replace it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use slicekeeper_api::TpuSlice;
+use slicekeeper_wire::ResourceId;
+use slicekeeper_wire::compute::InstanceGroupManager;
+
+use super::blueprint::{Blueprint, Draft};
+use super::goal::{Choice, Goal};
+use super::health::Health;
+use super::live::Live;
+use super::memory::Notes;
+use super::offer::{self, Offer, Terms};
+use super::survey::Survey;
+use super::{compare, fallback};
+use crate::capacity::Source;
+use crate::consumer::{Differences, Rollout};
+use crate::pass::{Blocker, Halt, Look, Own, Pass};
+
+type Drawn = Result<Arc<Blueprint>, Blocker>;
+
+pub struct Observed {
+    /// One for each choice.
+    pub(super) offers: Vec<Arc<Offer>>,
+    /// The replicas that the spec asks for, by index.
+    pub(super) replicas: Vec<Replica>,
+    /// Our other groups, with their index: those past `replicas`, and second groups of one replica.
+    pub(super) surplus: Vec<(usize, Live)>,
+    /// Our templates and policies.
+    pub(super) parts: Vec<ResourceId>,
+    /// A group that is no replica's may yet appear.
+    pub(super) unsettled: bool,
+}
+
+pub(super) struct Replica {
+    pub(super) index: usize,
+    pub(super) site: Site,
+    /// The choice that it is on, and what that offers.
+    pub(super) position: usize,
+    pub(super) offer: Arc<Offer>,
+    /// Where its next group goes, and what it is built from.
+    pub(super) next_id: ResourceId,
+    pub(super) blueprint: Drawn,
+    pub(super) differences: Differences,
+    /// Its group is out of date, and `updatePolicy` lets it go.
+    pub(super) replaceable: bool,
+    /// Its flex-start run has ended, and the spec asks for no other.
+    pub(super) done: bool,
+}
+
+/// What stands under a replica's name.
+pub(super) enum Site {
+    Vacant,
+    Unsettled,
+    Foreign(Blocker),
+    Adoptable(Box<Live>),
+    Owned(Box<Live>),
+}
+
+impl Replica {
+    pub(super) fn live(&self) -> Option<&Live> {
+        self.site.live()
+    }
+
+    /// Whether a new group could be asked for, given room.
+    pub(super) fn preflight(&self) -> Result<&Blueprint, Blocker> {
+        match (&self.offer.preflight, &self.blueprint) {
+            (Err(first), Err(second)) => Err(if first.cause.needs_edit() { first } else { second }.clone()),
+            (Err(blocker), _) | (_, Err(blocker)) => Err(blocker.clone()),
+            (Ok(()), Ok(blueprint)) => Ok(blueprint),
+        }
+    }
+}
+
+impl Site {
+    fn live(&self) -> Option<&Live> {
+        if let Self::Adoptable(live) | Self::Owned(live) = self { Some(live) } else { None }
+    }
+}
+
+impl Observed {
+    pub(super) fn read(pass: &Pass<TpuSlice>, goal: &Goal, look: &Look) -> Result<Self, Halt> {
+        // Both are asked for before either can halt the pass, so that their lists are fetched side by side.
+        let offers: Vec<_> = goal.choices().map(|choice| Offer::observe(pass, goal, choice, look)).collect();
+        let survey = Survey::take(pass, look)?;
+        let offers = offers.into_iter().map(|offer| offer.map(Arc::new)).collect::<Result<_, _>>()?;
+        let observed = Self { offers, replicas: Vec::new(), surplus: Vec::new(), parts: Vec::new(), unsettled: false };
+        let mut reader = Reader { pass, goal, look, survey: &survey, blueprints: Vec::new(), observed };
+        for (index, ids) in &survey.groups {
+            reader.replica(*index, ids)?;
+        }
+        let mut observed = reader.observed;
+        for id in survey.parts {
+            if look.owns_part(&id)? {
+                observed.parts.push(id);
+            }
+        }
+        observed.plan_rollout(pass, goal);
+        Ok(observed)
+    }
+
+    pub(super) fn groups(&self) -> impl Iterator<Item = &Live> {
+        self.replicas.iter().filter_map(Replica::live).chain(self.surplus.iter().map(|(_, live)| live))
+    }
+
+    /// An outdated group with no hardware to lose is replaced at once. One that has VMs, or is under repair, only
+    /// under `Replace`, and while every replica that is up to date is active.
+    fn plan_rollout(&mut self, pass: &Pass<TpuSlice>, goal: &Goal) {
+        let is_empty = |replica: &Replica, live: &Live| {
+            let repairing =
+                pass.memory().of(replica.index).repairing.is_some() || matches!(live.health, Health::Failed(_));
+            let moved_on = !fallback::is_on(goal.choice(replica.position), live) && replica.position > 0;
+            live.vm_count() == 0 && (!repairing || moved_on || live.lapse.is_some())
+        };
+        let rebuilding = self.replicas.iter().any(|replica| match replica.live().map(|live| &live.health) {
+            Some(Health::Active) => false,
+            Some(Health::Failed(_) | Health::Recovering(_)) => replica.differences.is_empty(),
+            _ => {
+                !replica.done
+                    && replica.live().is_none_or(|live| {
+                        replica.differences.is_empty() || live.health == Health::Draining || is_empty(replica, live)
+                    })
+            }
+        });
+        let mut rollout = Rollout::new(goal.update_policy, rebuilding);
+        for replica in &mut self.replicas {
+            let Site::Owned(live) = &replica.site else { continue };
+            if !replica.differences.is_empty() && !replica.done && live.health != Health::Draining {
+                let empty = is_empty(replica, live);
+                replica.replaceable = (empty || replica.preflight().is_ok()) && rollout.may_replace(empty);
+            }
+        }
+    }
+}
+
+struct Reader<'a, 'l> {
+    pass: &'a Pass<'a, TpuSlice>,
+    goal: &'a Goal,
+    look: &'a Look<'l>,
+    survey: &'a Survey,
+    /// Replicas on the same choice and terms share one.
+    blueprints: Vec<((usize, Terms), Drawn)>,
+    observed: Observed,
+}
+
+impl Reader<'_, '_> {
+    fn replica(&mut self, index: usize, ids: &BTreeSet<ResourceId>) -> Result<(), Halt> {
+        let (pass, goal) = (self.pass, self.goal);
+        let notes = pass.memory().of(index);
+        let mut sites = ids.iter().map(|id| Ok((id, self.site(id, &notes)?))).collect::<Result<Vec<_>, Halt>>()?;
+        let expected = goal.group_id(&goal.choice(notes.choice).scope, index);
+        // The group with the most to lose is the replica. Someone else's matters only where ours would go.
+        sites.sort_by_key(|(id, site)| match site {
+            Site::Owned(live) => (3, live.vm_count(), **id == expected),
+            Site::Adoptable(live) => (2, live.vm_count(), **id == expected),
+            Site::Unsettled => (1, 0, false),
+            Site::Foreign(_) | Site::Vacant => (0, 0, **id == expected),
+        });
+        let site = if index < goal.replicas { sites.pop() } else { None };
+        for (_, other) in sites {
+            match other {
+                Site::Owned(live) => self.observed.surplus.push((index, *live)),
+                Site::Unsettled => self.observed.unsettled = true,
+                _ => {}
+            }
+        }
+        let Some((_, site)) = site else { return Ok(()) };
+
+        let position = fallback::position(goal, site.live(), &notes);
+        let choice = goal.choice(position);
+        let Some(offer) = self.observed.offers.get(position).cloned() else { return Ok(()) };
+        let compared = site.live().filter(|_| !self.look.world().is_offline());
+        let finished = site.live().map_or(notes.finished, |live| live.health == Health::Finished);
+        let replica = Replica {
+            index,
+            position,
+            next_id: goal.group_id(&choice.scope, index),
+            blueprint: self.blueprint(position, choice, &offer)?,
+            differences: compared
+                .map(|live| compare::differences(&pass.object.spec, goal, choice, &offer, live))
+                .unwrap_or_default(),
+            replaceable: false,
+            done: finished && matches!(choice.source, Ok(Source::FlexStart { renew: false, .. })),
+            offer,
+            site,
+        };
+        self.observed.replicas.push(replica);
+        Ok(())
+    }
+
+    fn site(&self, id: &ResourceId, notes: &Notes) -> Result<Site, Halt> {
+        let live = |group| Live::observe(self.pass, self.goal, (id, &group), notes, self.look).map(Box::new);
+        Ok(match self.look.own::<InstanceGroupManager>(id)? {
+            Own::Absent => Site::Vacant,
+            Own::Unsettled => Site::Unsettled,
+            Own::Foreign(conflict) => Site::Foreign(conflict),
+            Own::Adoptable(group) => Site::Adoptable(live(group)?),
+            Own::Made(group) | Own::Adopted(group) => Site::Owned(live(group)?),
+        })
+    }
+
+    fn blueprint(&mut self, position: usize, choice: &Choice, offer: &Offer) -> Result<Drawn, Halt> {
+        let key = match offer::terms_for_new_group(choice) {
+            Ok(terms) => (position, terms),
+            Err(blocker) => return Ok(Err(blocker)),
+        };
+        if let Some((_, drawn)) = self.blueprints.iter().find(|(drawn_for, _)| *drawn_for == key) {
+            return Ok(drawn.clone());
+        }
+        let draft = Draft { pass: self.pass, goal: self.goal, choice, offer, terms: &key.1, known: &self.survey.parts };
+        let drawn = Halt::tolerate(draft.observe(self.look))?.map(Arc::new);
+        self.blueprints.push((key, drawn.clone()));
+        Ok(drawn)
+    }
+}

@@ -1,0 +1,54 @@
+//! Faults that Google does not repair: the group is emptied and filled again, just as it was built.
+
+use super::life::Life;
+use super::live::Live;
+use super::status::State;
+use crate::consumer::Verdict;
+use crate::pass::{Blocker, Event, Outcome, Purpose};
+
+impl Life<'_> {
+    pub(super) fn repair(&mut self, live: &Live, fault: &Blocker) -> (State, Outcome) {
+        let (spec, now) = (self.pass.object.spec.repair.as_ref(), self.pass.now);
+        // An attempt that a crash cut short, or whose write Google refused, goes on without being counted again.
+        let begun = self.notes.repairing.is_some() && (self.notes.emptied || self.pass.failure(&live.id).is_some());
+        if !begun {
+            match self.notes.repairs.on_fault(spec, fault, now) {
+                Verdict::Refused(blocker) => {
+                    (self.notes.repairing, self.notes.promise) = (None, None);
+                    return (State::Failed, Outcome::Blocked(blocker));
+                }
+                Verdict::WaitUntil(due) => {
+                    self.decision.wake_at(due);
+                    return (State::Failed, Outcome::Degraded(fault.clone().remedy("wait for the next rebuild")));
+                }
+                Verdict::Rebuild(repairs) => {
+                    (self.notes.repairs, self.notes.repairing) = (repairs, Some(fault.cause));
+                    self.decision.events.push(Event::warning("Rebuilding", &fault.message));
+                }
+            }
+        }
+        if live.group.size() == 0 {
+            return self.refill(live);
+        }
+        self.empty(live, Purpose::Repair, "to rebuild it");
+        (State::Rebuilding, Outcome::Degraded(fault.clone().remedy("wait for the rebuild")))
+    }
+
+    /// The second half of a repair. Its chips never left the replica, so it does not queue.
+    pub(super) fn refill(&mut self, live: &Live) -> (State, Outcome) {
+        let state = self.between();
+        self.request_vms(live, if state == State::Rebuilding { Purpose::Repair } else { Purpose::Acquire });
+        (state, self.provisioning())
+    }
+
+    /// The state of a group that is between two sets of VMs. Users can edit the memory, so it is a rebuild only if
+    /// the status that we last wrote agrees.
+    pub(super) fn between(&self) -> State {
+        let reported = self.replica.live().and_then(|live| State::reported(self.pass, &live.id));
+        match reported {
+            Some(state) if self.notes.repairing.is_some() && state.was_granted() => State::Rebuilding,
+            Some(State::Replacing) => State::Replacing,
+            _ => State::Waiting,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a `CapacityPolicy` has to grant a slice: for every choice, and for whatever it did not describe itself.
+
+use slicekeeper_wire::Project;
+use slicekeeper_wire::compute::InstanceProperties;
+
+use super::compare;
+use super::goal::Goal;
+use super::observe::{Observed, Site};
+use super::offer::Terms;
+use crate::policy::{Amount, Want};
+
+pub(super) fn of(goal: &Goal, observed: &Observed) -> Vec<Want> {
+    let project = &goal.project;
+    let mut wants: Vec<_> = goal.choices().flat_map(|choice| &choice.source).flat_map(|it| it.wants(project)).collect();
+    // An adopted slice runs as its own template says, not as the defaults of `vm` would.
+    let adopted: Vec<_> = observed.groups().filter(|live| !live.made).collect();
+    let builds = observed.replicas.iter().any(|it| it.replaceable || it.live().is_none_or(|live| live.made));
+    if builds && goal.first.users_template.is_none() {
+        wants.extend(observed.offers.iter().flat_map(|offer| of_machine(&offer.machine)));
+    }
+    let brought =
+        observed.replicas.iter().filter_map(|replica| replica.blueprint.as_ref().ok()?.users_machine.as_ref());
+    for machine in brought.chain(adopted.iter().map(|live| &live.template.properties)) {
+        wants.extend(of_machine(machine).chain(of_terms(&Terms::in_template(machine, project), project)));
+    }
+    wants.push(Want::Chips(chips(goal, observed)));
+    wants
+}
+
+fn of_machine(machine: &InstanceProperties) -> impl Iterator<Item = Want> {
+    let accounts =
+        machine.service_accounts.iter().map(|it| Want::ServiceAccount(compare::account(&it.email).to_owned()));
+    let links = machine.network_interfaces.iter().flat_map(|it| [&it.network, &it.subnetwork]);
+    accounts.chain(links.filter(|link| !link.is_empty()).map(|link| Want::Network(link.clone())))
+}
+
+fn of_terms(terms: &Terms, project: &Project) -> Vec<Want> {
+    let reservation =
+        terms.path().map(|path| Want::Reservation { owner: path.owner_or(project).clone(), name: path.name.clone() });
+    [Want::CapacityType(terms.capacity_type())].into_iter().chain(reservation).collect()
+}
+
+fn chips(goal: &Goal, observed: &Observed) -> Amount {
+    let owned =
+        observed.replicas.iter().filter_map(|it| if let Site::Owned(live) = &it.site { Some(&**live) } else { None });
+    let groups = owned.chain(observed.surplus.iter().map(|(_, live)| live));
+    let unfinished = observed.replicas.iter().filter(|replica| !replica.done).count();
+    Amount {
+        wanted: u64::from(goal.shape.chips()) * unfinished as u64,
+        held: groups
+            .map(|live| u64::from(live.group.size().max(live.vm_count())) * u64::from(live.chips_per_host))
+            .sum(),
+    }
+}
