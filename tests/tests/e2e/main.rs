@@ -1,5 +1,6 @@
 //! The end-to-end tests, a module for each area. They share one binary so that they share a pool of control planes.
 #![cfg(test)]
 
+mod admission;
 mod harness;
 mod wire;
