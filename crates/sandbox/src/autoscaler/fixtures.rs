@@ -32,6 +32,7 @@ pub(super) fn group(pool: &str, max: u32, slice: Option<u32>) -> NodeGroup {
         zone: "us-east5-b".to_owned(),
         limits: Some(Limits { min: 0, max, pool_min: 0, pool_max: max }),
         slice,
+        flex_start: false,
         target: 0,
         shape: shape(pool),
         vms: Vec::new(),

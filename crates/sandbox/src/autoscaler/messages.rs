@@ -85,7 +85,7 @@ pub(super) fn failed_for_group(group: &NodeGroup, failure: &Error) -> String {
         "RESOURCE_POOL_EXHAUSTED" | "INSUFFICIENT_CAPACITY" | "QUOTA_EXCEEDED" => "OutOfResource.",
         _ => "Other.",
     };
-    let (nodes, url) = (group.missing(), url(group));
+    let (nodes, url) = (group.slice.unwrap_or(group.missing()), url(group));
     format!("Failed adding {nodes} nodes to group {url} due to {class}{code}; source errors: {}", failure.message)
 }
 

@@ -78,7 +78,7 @@ impl Scaler {
 
     fn review_attempts<'a>(&mut self, cloud: &'a Snapshot, round: &mut Round<'a>) {
         let mut open = std::mem::take(&mut self.attempts);
-        for group in cloud.groups.iter().filter(|group| group.missing() > 0) {
+        for group in cloud.groups.iter().filter(|group| group.missing() > 0 || group.failure.is_some()) {
             let Some(attempt) = open.remove(&group.mig) else { continue };
             let Some(failure) = &group.failure else {
                 self.attempts.insert(group.mig.clone(), attempt);

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use super::{Advance, Call, Event, Fault, Held, Injected, Outlook, Quota, RateLimit, Stock, Supply};
+use super::{Advance, Call, Event, Fault, Held, Injected, Outlook, Quota, RateLimit, Stock, Supply, TpuIncident};
 use crate::emulator::{Json, Settings};
 
 const POLL: Duration = Duration::from_millis(10);
@@ -98,6 +98,21 @@ impl Controls {
 
     pub async fn happen(&self, event: Event) -> Result<()> {
         self.tell(Method::POST, "events", event).await
+    }
+
+    /// Starts or ends an upgrade of a GKE cluster, during which every write to it is refused.
+    pub async fn set_cluster_busy(&self, cluster: &str, busy: bool) -> Result<()> {
+        self.tell(if busy { Method::PUT } else { Method::DELETE }, &format!("busy/{cluster}"), ()).await
+    }
+
+    /// Makes something happen to a Cloud TPU node or queued resource.
+    pub async fn strike_tpu(&self, path: &str, incident: TpuIncident) -> Result<()> {
+        self.tell(Method::POST, &format!("tpu-incidents/{path}"), incident).await
+    }
+
+    /// Keeps Cloud TPU nodes and queued resources from leaving a state such as `PROVISIONING`, or lets them.
+    pub async fn hold_tpu_state(&self, state: &str, held: bool) -> Result<()> {
+        self.tell(if held { Method::PUT } else { Method::DELETE }, &format!("tpu-holds/{state}"), ()).await
     }
 
     pub async fn now(&self) -> Result<Timestamp> {

@@ -21,6 +21,7 @@ pub use self::rejection::Rejection;
 pub(super) use self::routes::routes;
 pub use super::compute::{Decision, Event, Outlook};
 pub use super::hardware::{Quota, Stock};
+pub use super::tpu::{TpuIncident, TpuNetwork, TpuQuota};
 
 /// The body of `POST /_sandbox/supply`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -65,6 +65,9 @@ fn control(server: &Server, method: &Method, path: &str, since: u64, body: &[u8]
         }
         ("POST", "supply", "") => supply(&mut server.world.lock(), parse(body)?),
         ("POST", "events", "") => server.world.lock().happen(parse(body)?)?,
+        ("PUT" | "DELETE", "busy", _) => server.world.lock().set_cluster_busy(rest, method == Method::PUT)?,
+        ("POST", "tpu-incidents", _) => server.world.lock().strike_tpu(rest, parse(body)?)?,
+        ("PUT" | "DELETE", "tpu-holds", _) => server.world.lock().hold_tpu_state(rest, method == Method::PUT)?,
         ("PUT", "rate-limits", "") => server.limits.lock().set(parse(body)?),
         ("GET", "clock", "") => return Ok(json!(server.world.lock().now())),
         ("POST", "clock", "") => {

@@ -53,11 +53,11 @@ pub(super) fn build(world: &mut World, path: &str, size: u32) -> Result<()> {
         stored.groups = groups;
     }
     let slice = pool.hardware.slice.as_ref().map(|slice| slice.hosts);
-    sizes.into_iter().try_for_each(|(mig, size)| resize(world, &mig, slice, size))
+    sizes.into_iter().try_for_each(|(mig, size)| resize(world, &mig, slice, size, Patience::Wait))
 }
 
 /// Resizes a group. A slice grows through a resize request, whole or not at all.
-pub(super) fn resize(world: &mut World, mig: &str, slice: Option<u32>, size: u32) -> Result<()> {
+pub(super) fn resize(world: &mut World, mig: &str, slice: Option<u32>, size: u32, patience: Patience) -> Result<()> {
     let result = match (slice, world.group(mig).map(|group| group.target_size())) {
         (_, Some(target)) if target == size && size > 0 => Ok(()),
         (Some(hosts), _) if size != 0 && size != hosts => {
@@ -69,7 +69,7 @@ pub(super) fn resize(world: &mut World, mig: &str, slice: Option<u32>, size: u32
         }
         (Some(_), Some(0)) if size > 0 => {
             let name = format!("rr-{:016x}", world.new_id());
-            world.request_vms(mig, &name, size, Patience::Wait)
+            world.request_vms(mig, &name, size, patience)
         }
         _ => world.resize_group(mig, size),
     };

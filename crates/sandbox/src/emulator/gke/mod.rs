@@ -14,7 +14,9 @@ use axum::http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::scaling::{Limits, NodeGroup, Scaling, Snapshot, Vm};
+#[cfg(test)]
+pub(crate) use self::scaling::Limits;
+pub(crate) use self::scaling::{NodeGroup, Scaling, Snapshot, Vm};
 pub(crate) use self::shape::NodeShape;
 use super::{Api, Page, Reply, Request, Result, Service, Store, World};
 

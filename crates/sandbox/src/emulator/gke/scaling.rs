@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::groups::{self, ZonalGroup};
 use super::pools::{self, Pool};
 use super::{CLUSTER, GkeSettings, NodeShape};
+use crate::emulator::compute::Patience;
 use crate::emulator::hardware::Shortage;
 use crate::emulator::settings::millis;
 use crate::emulator::{Error, Json, Render, Result, World};
@@ -26,13 +27,15 @@ pub(crate) struct NodeGroup {
     pub(crate) limits: Option<Limits>,
     /// The hosts of a multi-host slice, which come and go together.
     pub(crate) slice: Option<u32>,
+    /// Flex-start waits in a queue for stock, which is no failure.
+    pub(crate) flex_start: bool,
     pub(crate) target: u32,
     pub(crate) shape: NodeShape,
     /// Those that run.
     pub(crate) vms: Vec<Vm>,
     /// Whether the others are gone for good, as when their run duration is over.
     pub(crate) lost: bool,
-    /// Why Compute does not make the others.
+    /// Why the last attempt to make VMs failed.
     pub(crate) failure: Option<Error>,
 }
 
@@ -99,26 +102,30 @@ impl World {
                 address: vm.items("networkInterfaces").first()?.text("networkIP").to_owned(),
             })
         };
-        // Flex-start waits in a queue for stock, which is no failure.
-        let queued = |shortage: &Shortage| pool.json.is_true("config.flexStart") && matches!(shortage, Shortage::Stock);
+        let flex_start = pool.json.is_true("config.flexStart");
         Some(NodeGroup {
             pool: pool.json.text("name").to_owned(),
             mig: zonal.mig.clone(),
             zone: zonal.zone.clone(),
             limits: limits(pool),
             slice: pool.hardware.slice.as_ref().map(|slice| slice.hosts),
+            flex_start,
             target: group.target_size(),
             shape: zonal.shape.clone(),
             vms: group.running().filter_map(vm).collect(),
             lost: group.is_stable() && group.running().count() < group.target_size() as usize,
-            failure: group.refusal().filter(|it| !queued(&it.shortage)).map(|it| it.error.clone()),
+            failure: group
+                .refusal()
+                .filter(|it| !(flex_start && it.shortage == Shortage::Stock))
+                .map(|it| it.error.clone()),
         })
     }
 
     pub(crate) fn scale_node_group(&mut self, group: &NodeGroup, scaling: &Scaling) -> Result<()> {
+        let patience = if group.flex_start { Patience::Wait } else { Patience::Fail };
         match scaling {
-            Scaling::To(size) => groups::resize(self, &group.mig, group.slice, *size),
-            Scaling::Remove(_) if group.slice.is_some() => groups::resize(self, &group.mig, group.slice, 0),
+            Scaling::To(size) => groups::resize(self, &group.mig, group.slice, *size, patience),
+            Scaling::Remove(_) if group.slice.is_some() => groups::resize(self, &group.mig, group.slice, 0, patience),
             Scaling::Remove(vms) => {
                 self.delete_members(&group.mig, vms);
                 Ok(())

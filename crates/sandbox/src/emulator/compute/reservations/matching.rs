@@ -49,11 +49,6 @@ impl State {
             let why = "can not be targeted as specificReservationRequired is not set";
             return refuse(Shortage::ReservationMismatch, format!("Specified reservations [{value}] {why}"));
         }
-        if reservation.resource.text("deploymentType") == "DENSE" && demand.model != Provisioning::ReservationBound {
-            let message = "Invalid value for field 'resource.scheduling.provisioningModel': 'STANDARD'. \
-                           Instances consuming DENSE reservations must use provisioningModel RESERVATION_BOUND.";
-            return refuse(Shortage::ReservationMismatch, message);
-        }
         reservation.seats(demand, &part)
     }
 }
@@ -75,6 +70,11 @@ impl Reservation {
 
     fn seats(&self, demand: &Demand, part: &[&str]) -> Seats {
         let name = name_of(&self.path);
+        if self.resource.text("deploymentType") == "DENSE" && demand.model != Provisioning::ReservationBound {
+            let message = "Invalid value for field 'resource.scheduling.provisioningModel': 'STANDARD'. \
+                           Instances consuming DENSE reservations must use provisioningModel RESERVATION_BOUND.";
+            return refuse(Shortage::ReservationMismatch, message);
+        }
         let status = self.resource.text("status");
         if !matches!(status, "READY" | "UPDATING" | "DEGRADED") {
             let why = "as it requires reservation to be in READY state.";
