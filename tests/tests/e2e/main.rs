@@ -3,4 +3,5 @@
 
 mod admission;
 mod harness;
+mod sandbox;
 mod wire;

@@ -67,11 +67,14 @@ impl Toolbox {
         Ok(command)
     }
 
-    /// The directories to put on `PATH`. Those of the cache come first, so that nothing hides a pinned program.
+    /// The directories to put at the front of `PATH`. One where `PATH` finds its program already is left out, since
+    /// moving `/usr/bin` forward would hide other programs.
     pub fn directories(&self) -> Vec<&Path> {
-        let mut directories = Vec::new();
-        for (program, path) in self.0.iter().rev() {
-            directories.extend(path.parent().filter(|dir| program.variable().is_none() && !directories.contains(dir)));
+        let (on_path, mut directories) = (path_variable("PATH"), Vec::new());
+        for (program, path) in self.0.iter().rev().filter(|(program, _)| program.variable().is_none()) {
+            if find_executable(&program.name(), &on_path).as_ref() != Some(path) {
+                directories.extend(path.parent().filter(|dir| !directories.contains(dir)));
+            }
         }
         directories
     }

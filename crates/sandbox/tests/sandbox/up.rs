@@ -95,6 +95,7 @@ async fn env_appears_once_all_is_ready_and_sigterm_ends_everything() {
     up.until_exists("env").await;
 
     let crds = up.shell("kubectl get slicekeeper; kubectl get crds -o name").await;
+    assert!(!up.process.log().contains("ERROR"), "{}", up.process.log());
     assert_eq!(crds.lines().count(), slicekeeper_api::crds().len(), "{crds}");
     assert_eq!(Path::new(up.shell("command -v kubectl").await.trim_end()), up.dir.join("bin/kubectl"));
     let endpoint = up.shell("printf %s \"$SLICEKEEPER_GCP_ENDPOINT\"").await;
