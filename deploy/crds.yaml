@@ -2319,6 +2319,11 @@ spec:
                 format: int32
                 minimum: 0.0
                 type: integer
+              nodeLabels:
+                additionalProperties:
+                  type: string
+                description: The labels that the pools put on their nodes, beside GKE's own.
+                type: object
               nodeSelector:
                 additionalProperties:
                   type: string

@@ -10,4 +10,5 @@ pub(crate) trait EachKind {
 pub(crate) fn each(visitor: &mut impl EachKind) {
     visitor.visit::<slicekeeper_api::CapacityReservation>();
     visitor.visit::<slicekeeper_api::TpuSlice>();
+    visitor.visit::<slicekeeper_api::ReservedNodePool>();
 }

@@ -4,6 +4,7 @@
 
 pub mod capacity;
 pub mod catalog;
+pub mod cluster;
 pub mod consumer;
 pub mod diagnosis;
 mod kinds;

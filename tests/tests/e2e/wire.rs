@@ -124,6 +124,7 @@ fn writes(google: &Discovery) -> Vec<Write> {
         Write::report_host_as_faulty(&id(INSTANCE), &fault),
         Write::create_node_pool(&id(POOL), &pool),
         Write::update_node_pool(&id(POOL), &pool_update),
+        Write::resize_node_pool(&id(POOL), 2),
         Write::set_autoscaling(&id(POOL), &pool.autoscaling),
         Write::create_tpu_node(&id(NODE), &node),
         Write::create_tpu_node(&id(NODE), &full(google, &alpha(NODE))),

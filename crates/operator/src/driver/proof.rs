@@ -41,7 +41,7 @@ impl Confirmed {
         }
         let writes = || plan.steps.iter().map(|step| &step.write);
         let needed = |interest: &&Interest| match interest {
-            Interest::Item(..) | Interest::Text(_) if proof == Proof::Everything => true,
+            Interest::Item(..) | Interest::Text(_) | Interest::Occupancy(_) if proof == Proof::Everything => true,
             // Templates and policies never change, and a create fails by itself if its name is taken.
             Interest::Item(key, name) => {
                 let id = key.collection.id(name);
@@ -74,6 +74,7 @@ impl Confirmed {
                 Interest::Item(key, name) => _ = observer.read(identity, &key.collection.id(name)).await,
                 Interest::List(key) | Interest::Children(key, _) => observer.list_since(&key, since).await,
                 Interest::Text(reference) => _ = observer.read_text(&reference).await,
+                Interest::Occupancy(pool) => observer.read_occupancy(&pool).await,
                 _ => {}
             }
         };

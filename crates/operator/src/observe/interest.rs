@@ -33,6 +33,8 @@ pub(crate) enum Interest {
     /// A `CapacityReservation` object.
     Object(ObjectKey),
     Text(TextRef),
+    /// What runs on the nodes of a pool.
+    Occupancy(Box<str>),
 }
 
 #[derive(Default)]

@@ -5,6 +5,7 @@
 
 mod board;
 mod cloud;
+mod cluster;
 mod feed;
 mod interest;
 mod objects;
@@ -45,6 +46,7 @@ pub(crate) struct Observer {
 pub(crate) struct Known {
     feeds: HashMap<FeedKey, Feed>,
     texts: HashMap<TextRef, texts::Text>,
+    cluster: cluster::Cluster,
     notices: Notices,
     pub(crate) subscriptions: Subscriptions,
 }
@@ -112,6 +114,7 @@ impl Observer {
                     known.feeds.get_mut(&key).into_iter().for_each(Feed::stir)
                 }
                 Interest::Text(reference) if !known.texts.contains_key(&reference) => self.start_text(known, reference),
+                Interest::Occupancy(pool) => self.follow_occupancy(known, pool),
                 _ => {}
             }
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use kube::runtime::reflector::ObjectRef;
 use slicekeeper_api::{CapacityPolicy, CapacityReservation, Kind};
+use slicekeeper_plan::cluster::Occupancy;
 use slicekeeper_plan::pass::{Board, Notice, ObjectKey, Posted, TextRef, Topic, Unread, World};
 use slicekeeper_plan::policy::Grants;
 use slicekeeper_wire::{Collection, Resource, ResourceId};
@@ -94,6 +95,11 @@ impl World for View<'_> {
     fn text(&self, reference: &TextRef) -> Result<Option<String>, Unread> {
         self.note(Interest::Text(reference.clone()));
         self.known.texts.get(reference).cloned().unwrap_or(Err(Unread::NotYet))
+    }
+
+    fn occupancy(&self, pool: &str) -> Result<Occupancy, Unread> {
+        self.note(Interest::Occupancy(pool.into()));
+        self.known.cluster.occupancy(pool)
     }
 
     fn policies(&self) -> Vec<CapacityPolicy> {

@@ -85,8 +85,13 @@ impl<'a> Queue<'a> {
 
     /// Why one more of this shape does not fit, for a request that is not ours to queue, such as the autoscaler's.
     pub fn shortage(&self, shape: &Shape) -> Option<Blocker> {
+        self.shortage_of(shape.chips(), shape.hosts())
+    }
+
+    /// The same for any amount, given in both units.
+    pub fn shortage_of(&self, chips: u32, vms: u32) -> Option<Blocker> {
         let stock = self.stock?;
-        let needed = stock.either(shape.chips(), shape.hosts());
+        let needed = stock.either(chips, vms);
         (needed > stock.free()).then(|| self.exhausted(&stock, needed, ""))
     }
 

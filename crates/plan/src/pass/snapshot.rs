@@ -11,6 +11,7 @@ use super::{
     Blocker, Board, Flight, Installation, Notice, ObjectKey, Pass, Plan, Posted, Reconciled, TextRef, Topic, Unread,
     World, plan,
 };
+use crate::cluster::Occupancy;
 
 /// More rounds than the longest chain of writes that depend on each other.
 const MOST_ROUNDS: usize = 8;
@@ -21,6 +22,8 @@ pub struct Snapshot {
     pub reservations: Arc<[CapacityReservation]>,
     pub policies: Vec<CapacityPolicy>,
     pub texts: BTreeMap<TextRef, String>,
+    /// By the name of the pool.
+    pub occupancy: BTreeMap<String, Occupancy>,
     /// The notices of other objects.
     pub posted: Vec<Arc<Posted>>,
     pub offline: bool,
@@ -71,6 +74,10 @@ impl World for Snapshot {
     fn text(&self, reference: &TextRef) -> Result<Option<String>, Unread> {
         let placeholder = || format!("<key {} of {:?} {}>", reference.key, reference.source, reference.name);
         Ok(self.texts.get(reference).cloned().or_else(|| self.offline.then(placeholder)))
+    }
+
+    fn occupancy(&self, pool: &str) -> Result<Occupancy, Unread> {
+        Ok(self.occupancy.get(pool).cloned().unwrap_or_default())
     }
 
     fn policies(&self) -> Vec<CapacityPolicy> {

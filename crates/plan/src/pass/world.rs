@@ -6,6 +6,8 @@ use std::sync::Arc;
 use slicekeeper_api::{CapacityPolicy, CapacityReservation};
 use slicekeeper_wire::{ApiError, Collection, Resource, ResourceId};
 
+use crate::cluster::Occupancy;
+
 /// Why a read has no answer.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unread {
@@ -48,6 +50,9 @@ pub trait World {
 
     /// `None` when the ConfigMap or Secret, or its key, does not exist.
     fn text(&self, reference: &TextRef) -> Result<Option<String>, Unread>;
+
+    /// What runs on the nodes of the operator's cluster that belong to a pool of this name.
+    fn occupancy(&self, pool: &str) -> Result<Occupancy, Unread>;
 
     fn policies(&self) -> Vec<CapacityPolicy>;
 

@@ -131,6 +131,7 @@ static CALLS: &[Call] = &[
     call("container.projects.locations.clusters.nodePools.get", &["container.clusters.get"]),
     call("container.projects.locations.clusters.nodePools.list", &["container.clusters.get"]),
     call("container.projects.locations.clusters.nodePools.setAutoscaling", &["container.clusters.update"]),
+    call("container.projects.locations.clusters.nodePools.setSize", &["container.clusters.update"]),
     call("container.projects.locations.clusters.nodePools.update", &["container.clusters.update"]),
     call("container.projects.locations.operations.get", &["container.operations.get"]),
     call("container.projects.locations.operations.list", &["container.operations.list"]),

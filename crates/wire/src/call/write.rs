@@ -210,6 +210,11 @@ impl Write {
         ]))
     }
 
+    /// Sets the number of nodes in each of the pool's zones.
+    pub fn resize_node_pool(pool: &ResourceId, nodes: u32) -> Self {
+        Self::on(pool, Verb::Resize, "setSize", Post, ":setSize").with_body(json!({ "name": pool, "nodeCount": nodes }))
+    }
+
     /// Replaces the whole autoscaling block.
     pub fn set_autoscaling(pool: &ResourceId, autoscaling: &Autoscaling) -> Self {
         Self::on(pool, Verb::SetAutoscaling, "setAutoscaling", Post, ":setAutoscaling")

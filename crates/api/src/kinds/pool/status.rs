@@ -47,6 +47,9 @@ pub struct ReservedNodePoolStatus {
     /// The node selector that puts a pod on any of these pools, ready to paste.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
+    /// The labels that the pools put on their nodes, beside GKE's own.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_labels: BTreeMap<String, String>,
     /// The taints that such a pod must tolerate.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,

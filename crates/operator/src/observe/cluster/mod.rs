@@ -1,0 +1,31 @@
+//! What the operator's own cluster shows of node pools. Nothing here is read until a pool asks for it.
+
+mod occupancy;
+
+use std::collections::HashMap;
+
+use slicekeeper_plan::cluster::Occupancy;
+use slicekeeper_plan::pass::Unread;
+use slicekeeper_wire::ApiError;
+
+/// Small, so that a large cluster costs no more memory than a small one.
+const PAGE: u32 = 100;
+
+#[derive(Default)]
+pub(super) struct Cluster {
+    occupancy: HashMap<Box<str>, Result<Occupancy, Unread>>,
+}
+
+impl Cluster {
+    pub(super) fn occupancy(&self, pool: &str) -> Result<Occupancy, Unread> {
+        self.occupancy.get(pool).cloned().unwrap_or(Err(Unread::NotYet))
+    }
+}
+
+/// Only the API server's own words are kept, since a transport error reads differently each time.
+fn unread(error: &kube::Error) -> Unread {
+    Unread::Failed(match error {
+        kube::Error::Api(status) => ApiError { http_status: Some(status.code), ..ApiError::new(&status.message) },
+        _ => ApiError::transport("the Kubernetes API server does not answer"),
+    })
+}

@@ -1,0 +1,76 @@
+//! What a pool takes from a reservation and from its namespace's allowance.
+
+use slicekeeper_wire::ResourceId;
+
+use super::compare;
+use super::goal::Goal;
+use super::memory::Memory;
+use super::observe::{Live, Observed, Replica, State};
+use crate::catalog::Shape;
+use crate::pass::{Claim, Notice, Stand};
+use crate::policy::{Amount, Want};
+
+/// A limit counts the chips that the autoscaler may buy, since nothing stops it later.
+pub(super) fn wants(goal: &Goal, observed: &Observed) -> Vec<Want> {
+    let chips = |nodes: u32, shape: &Shape| u64::from(nodes) * u64::from(shape.chips_per_host());
+    let maximum = |replica: &Replica| match replica.owned() {
+        Some(live) if !compare::is_other_hardware(&live.differences) => live.limits.map_or(live.maximum(), |it| it.max),
+        _ => goal.limits.max,
+    };
+    let wanted = observed.replicas.iter().map(|replica| chips(maximum(replica), &goal.shape)).sum();
+    let held = observed.owned().map(|(_, live)| chips(live.maximum(), &live.shape)).sum();
+    let account = goal.node.service_account.clone().unwrap_or_else(|| "default".to_owned());
+    let networks = goal.node.additional_networks.iter().flat_map(|it| [it.network.clone(), it.subnetwork.clone()]);
+
+    let mut wants = goal.source.wants(goal.names.cluster.project());
+    wants.extend([Want::Cluster(goal.names.cluster.clone()), Want::ServiceAccount(account)]);
+    wants.extend(networks.flatten().map(Want::Network));
+    wants.push(Want::Chips(Amount { wanted, held }));
+    wants
+}
+
+pub(super) fn notices(goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<Notice> {
+    let held = observed.owned().filter_map(|(replica, live)| held(goal, replica, live));
+    let needed = observed.replicas.iter().filter_map(|replica| needed(goal, observed, replica, memory));
+    held.chain(needed).chain(goal.source.notice()).collect()
+}
+
+fn claim(reservation: ResourceId, replica: &Replica, shape: &Shape, vms: u32, stand: Stand) -> Notice {
+    let chips = vms.saturating_mul(shape.chips_per_host());
+    Notice::Claim(Claim { reservation, holder: replica.id.clone(), chips, vms, stand })
+}
+
+fn held(goal: &Goal, replica: &Replica, live: &Live) -> Option<Notice> {
+    let (vms, stand) = match live.groups.nodes() {
+        0 => (live.shape.hosts(), Stand::Standby),
+        nodes => (nodes, Stand::Holding),
+    };
+    Some(claim(live.reservation_id(goal)?, replica, &live.shape, vms, stand))
+}
+
+/// Only a minimum is ours to ask for. Above it the autoscaler grows a pool without asking anybody.
+fn needed(goal: &Goal, observed: &Observed, replica: &Replica, memory: &Memory) -> Option<Notice> {
+    let supply = observed.supply.as_ref()?;
+    let (missing, is_requested) = match &replica.state {
+        State::Absent => (goal.limits.min, false),
+        State::Unsettled => (goal.limits.min, true),
+        State::Owned(live) if live.is_stopping() && memory.promised.contains(&replica.index) => {
+            let kept = if live.reservation_id(goal).as_ref() == Some(&supply.id) { live.groups.nodes() } else { 0 };
+            (goal.limits.min.saturating_sub(kept), true)
+        }
+        State::Owned(live)
+            if live.reservation_id(goal).as_ref() == Some(&supply.id) && live.groups.unread.is_none() =>
+        {
+            (live.minimum().saturating_sub(live.groups.nodes()), live.groups.target() >= live.minimum())
+        }
+        _ => return None,
+    };
+    let (vms, stand) = match missing {
+        0 if replica.owned().is_some() => return None,
+        0 => (goal.shape.hosts(), Stand::Standby),
+        _ if is_requested || memory.promised.contains(&replica.index) => (missing, Stand::Promised),
+        _ if observed.preflight.is_ok() => (missing, Stand::Waiting),
+        _ => (goal.shape.hosts(), Stand::Standby),
+    };
+    Some(claim(supply.id.clone(), replica, &goal.shape, vms, stand))
+}

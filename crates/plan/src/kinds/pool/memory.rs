@@ -1,0 +1,28 @@
+//! What a pool remembers between passes.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use slicekeeper_api::ClusterRef;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Memory {
+    /// The operator's cluster when the object was first seen, if the spec names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) cluster: Option<ClusterRef>,
+    /// The replicas whose minimum has had its turn in the queue and does not run yet.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) promised: BTreeSet<usize>,
+    /// The keys of the labels and taints, and the tags, that came from the spec. Only these are ever removed.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) labels: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) taints: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) tags: BTreeSet<String>,
+    /// When a scale-up last succeeded, by the cluster's clock, for as long as older failures are still on record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) grown_at: Option<Timestamp>,
+}

@@ -1,0 +1,273 @@
+//! The pools of an object as Google has them.
+
+use std::collections::BTreeSet;
+
+use slicekeeper_wire::compute::{InstanceGroupManager, ResourcePolicy};
+use slicekeeper_wire::gke::{NodePool, Status};
+use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Zone, last_segment};
+
+use super::busy::Work;
+use super::compare::{self, Comparison};
+use super::goal::{Goal, Limits, Names};
+use super::{PoolPass, edits, requests};
+use crate::capacity::{ReservationPath, Source, Supply};
+use crate::catalog::{self, Api, Shape};
+use crate::consumer::Differences;
+use crate::pass::{Blocker, Halt, Look, Own};
+
+pub struct Observed {
+    pub(super) replicas: Vec<Replica>,
+    /// Our pools that the spec no longer asks for, lowest index first.
+    pub(super) surplus: Vec<Replica>,
+    /// The workload policy that the goal names.
+    pub(super) policy: Own<ResourcePolicy>,
+    pub(super) old_policies: Vec<ResourceId>,
+    pub(super) supply: Option<Supply>,
+    /// Whether the spec can be built, apart from room.
+    pub(super) preflight: Result<(), Blocker>,
+}
+
+pub(super) struct Replica {
+    pub(super) index: usize,
+    pub(super) id: ResourceId,
+    /// What its affinity should name.
+    pub(super) reservation: Option<ReservationPath>,
+    pub(super) state: State,
+}
+
+pub(super) enum State {
+    Absent,
+    /// Google is working on a write of ours, and shows no pool.
+    Unsettled,
+    Foreign(Blocker),
+    Adoptable(Box<Live>),
+    Owned(Box<Live>),
+}
+
+pub(super) struct Live {
+    pub(super) pool: NodePool,
+    pub(super) made: bool,
+    pub(super) groups: Groups,
+    pub(super) shape: Shape,
+    /// The reservation that it names, which after an edit is not the spec's.
+    pub(super) bound: Option<ReservationPath>,
+    pub(super) differences: Differences,
+    /// It lacks the affinity, and not because the spec was edited.
+    pub(super) drifted: bool,
+    /// The limits that it should have.
+    pub(super) limits: Option<Limits>,
+    /// What runs on it. Read only where the pool may be removed.
+    pub(super) work: Option<Work>,
+}
+
+/// A pool's instance groups, which alone know its size.
+#[derive(Default)]
+pub(super) struct Groups {
+    pub(super) found: Vec<(ResourceId, InstanceGroupManager)>,
+    /// Why one of them could not be read. One that does not exist is no error.
+    pub(super) unread: Option<Blocker>,
+}
+
+pub(super) fn observe(pass: &PoolPass, goal: &Goal, look: &Look) -> Result<Observed, Halt> {
+    // Asked for before the pools are awaited, so that both arrive together.
+    let supply = goal.source.binding().map(|binding| Supply::observe(binding, &pass.project, &goal.zone, look));
+    let policy = goal.policy.as_ref().map(|id| look.own_part(id));
+    let replica = |index| Replica::observe(pass, goal, index, goal.names.pool(index), look);
+    let replicas = (0..goal.replicas).map(replica).collect::<Result<Vec<_>, _>>()?;
+    let (supply, policy) = (supply.transpose()?, policy.transpose()?.unwrap_or(Own::Absent));
+
+    let mut known: BTreeSet<ResourceId> = pass.record.resources.clone();
+    if !pass.record.surveyed {
+        known.extend(surviving_pools(&goal.names, look)?);
+    }
+    let (mut surplus, mut old_policies) = (Vec::new(), Vec::new());
+    for id in known {
+        let index = goal.names.index_of(&id).unwrap_or(usize::MAX);
+        match id.kind() {
+            ResourceKind::NodePool if index >= goal.replicas => {
+                surplus.push(Replica::observe(pass, goal, index, id, look)?);
+            }
+            ResourceKind::ResourcePolicy if goal.policy.as_ref() != Some(&id) => {
+                old_policies.extend(look.own_part::<ResourcePolicy>(&id)?.owned().map(|_| id.clone()));
+            }
+            _ => {}
+        }
+    }
+    surplus.retain(|replica| matches!(replica.state, State::Owned(_) | State::Unsettled));
+    surplus.sort_by_key(|replica| replica.index);
+
+    let preflight = match (&goal.lost_reference, &supply) {
+        (Some(blocker), _) => Err(blocker.clone()),
+        (None, Some(supply)) => supply.preflight(&goal.shape, goal.local_ssds, Api::Gke, pass.now),
+        (None, None) => Ok(()),
+    };
+    Ok(Observed { replicas, surplus, policy, old_policies, supply, preflight })
+}
+
+/// Everything in the cloud under the object's names, for when the record has been lost.
+pub(super) fn search(pass: &PoolPass, names: &Names, look: &Look) -> Result<Vec<ResourceId>, Halt> {
+    let mut found = surviving_pools(names, look)?;
+    if let Some(region) = names.cluster.scope().region() {
+        let policies = Collection::policies(&pass.project, &region);
+        let all = look.list::<ResourcePolicy>(&policies)?;
+        found.extend(all.iter().filter(|it| it.name.starts_with(&names.name)).map(|it| policies.id(&it.name)));
+    }
+    Ok(found)
+}
+
+fn surviving_pools(names: &Names, look: &Look) -> Result<Vec<ResourceId>, Halt> {
+    let pools = Collection::node_pools(&names.cluster);
+    let ids = look.list::<NodePool>(&pools)?.into_iter().map(|pool| pools.id(pool.name));
+    Ok(ids.filter(|id| names.index_of(id).is_some()).collect())
+}
+
+/// The one place that chooses a replica's reservation, block and sub-block.
+fn reservation_of(goal: &Goal) -> Option<ReservationPath> {
+    goal.source.binding().map(|binding| binding.path.clone())
+}
+
+impl Replica {
+    fn observe(pass: &PoolPass, goal: &Goal, index: usize, id: ResourceId, look: &Look) -> Result<Self, Halt> {
+        let reservation = reservation_of(goal);
+        let live = |pool, made| Live::observe(pass, goal, pool, made, reservation.as_ref(), look).map(Box::new);
+        // The record can list any pool, so only the object's own names can have been adopted.
+        let own = if goal.names.index_of(&id).is_some() { look.own(&id)? } else { look.own_part(&id)? };
+        let mut state = match own {
+            Own::Absent => State::Absent,
+            Own::Unsettled => State::Unsettled,
+            Own::Foreign(blocker) => State::Foreign(blocker),
+            Own::Adoptable(pool) => State::Adoptable(live(pool, false)?),
+            Own::Adopted(pool) => State::Owned(live(pool, false)?),
+            Own::Made(pool) => State::Owned(live(pool, true)?),
+        };
+        if let State::Owned(live) = &mut state
+            && (index >= goal.replicas || live.is_due_for_rebuild(pass, goal))
+        {
+            live.work = Some(Work::observe(pass, &id, &live.groups, look)?);
+        }
+        Ok(Self { index, id, reservation, state })
+    }
+
+    pub(super) fn owned(&self) -> Option<&Live> {
+        if let State::Owned(live) = &self.state { Some(live) } else { None }
+    }
+}
+
+impl Observed {
+    /// Every pool that the object owns, wanted or not.
+    pub(super) fn owned(&self) -> impl Iterator<Item = (&Replica, &Live)> {
+        self.replicas.iter().chain(&self.surplus).filter_map(|replica| Some((replica, replica.owned()?)))
+    }
+}
+
+impl Live {
+    fn observe(
+        pass: &PoolPass,
+        goal: &Goal,
+        pool: NodePool,
+        made: bool,
+        reservation: Option<&ReservationPath>,
+        look: &Look,
+    ) -> Result<Self, Halt> {
+        let policy = named_policy(goal, &pool, look)?.and_then(|policy| policy.workload_policy);
+        let differences = Comparison { goal, pool: &pool, policy: policy.as_ref(), reservation, made }.differences();
+        let shape = compare::is_other_hardware(&differences)
+            .then(|| shape_of(&pool, compare::topology_of(&pool, policy.as_ref())))
+            .flatten();
+        let bound = ReservationPath::in_affinity(pool.config.reservation_affinity.as_ref());
+        let bought_as = pool.config.resource_labels.get(requests::CAPACITY_LABEL);
+        let was_reserved = bought_as.is_none_or(|label| *label == requests::capacity_label(&goal.source));
+        let mut live = Self {
+            groups: Groups::observe(&pool, look)?,
+            shape: shape.unwrap_or_else(|| goal.shape.clone()),
+            drifted: matches!(goal.source, Source::Reservation(_)) && bound.is_none() && was_reserved,
+            bound,
+            pool,
+            made,
+            differences,
+            limits: None,
+            work: None,
+        };
+        live.limits = edits::wanted_limits(&pass.object.spec, goal, &live);
+        Ok(live)
+    }
+
+    /// Whether `updatePolicy` lets the pool be made anew now. Drift is no edit, so it waits to be asked for, and a pool
+    /// that was made elsewhere may have settings that the spec cannot bring back.
+    pub(super) fn is_due_for_rebuild(&self, pass: &PoolPass, goal: &Goal) -> bool {
+        use slicekeeper_api::{DeletionPolicy, UpdatePolicy};
+        let is_ours_to_delete = self.made || pass.object.spec.cloud.deletion_policy == Some(DeletionPolicy::Delete);
+        let unasked = is_ours_to_delete && !self.drifted && self.groups.is_empty();
+        !self.differences.is_empty() && (goal.update_policy == UpdatePolicy::Replace || unasked)
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.pool.status == Status::Stopping
+    }
+
+    pub(super) fn zone(&self) -> Option<Zone> {
+        self.pool.locations.first()?.parse().ok()
+    }
+
+    pub(super) fn reservation_id(&self, goal: &Goal) -> Option<ResourceId> {
+        Some(self.bound.as_ref()?.id(goal.names.cluster.project(), &self.zone()?))
+    }
+
+    pub(super) fn minimum(&self) -> u32 {
+        self.limits.map_or(0, |limits| limits.min)
+    }
+
+    /// The most nodes that it can have as it is set now.
+    pub(super) fn maximum(&self) -> u32 {
+        edits::live_limits(&self.pool).map_or(self.groups.target(), |limits| limits.max)
+    }
+}
+
+fn named_policy(goal: &Goal, pool: &NodePool, look: &Look) -> Result<Option<ResourcePolicy>, Halt> {
+    let name = last_segment(&pool.placement_policy.policy_name);
+    if name.is_empty() {
+        return Ok(None);
+    }
+    let id = Collection::policies(goal.names.cluster.project(), &goal.zone.region()).id(name);
+    Ok(Halt::tolerate(look.get(&id))?.unwrap_or_default())
+}
+
+fn shape_of(pool: &NodePool, topology: &str) -> Option<Shape> {
+    let gpus = pool.config.accelerators.first().map(|it| (it.accelerator_type.as_str(), it.accelerator_count.count()));
+    catalog::from_machine_type(&pool.config.machine_type, Some(topology), gpus).ok()
+}
+
+impl Groups {
+    pub(super) fn observe(pool: &NodePool, look: &Look) -> Result<Self, Halt> {
+        let mut groups = Self::default();
+        for id in pool.groups() {
+            match Halt::tolerate(look.get::<InstanceGroupManager>(&id))? {
+                Ok(group) => groups.found.extend(group.map(|group| (id, group))),
+                Err(blocker) => groups.unread = Some(blocker),
+            }
+        }
+        Ok(groups)
+    }
+
+    fn sum(&self, count: impl Fn(&InstanceGroupManager) -> u32) -> u32 {
+        self.found.iter().map(|(_, group)| count(group)).fold(0, u32::saturating_add)
+    }
+
+    /// The nodes that have been asked for.
+    pub(super) fn target(&self) -> u32 {
+        self.sum(InstanceGroupManager::size)
+    }
+
+    /// The nodes that Google has delivered.
+    pub(super) fn nodes(&self) -> u32 {
+        self.sum(|group| {
+            let actions = &group.current_actions;
+            group.size().saturating_sub(actions.creating).saturating_sub(actions.creating_without_retries)
+        })
+    }
+
+    /// Known to have no VM.
+    pub(super) fn is_empty(&self) -> bool {
+        self.unread.is_none() && self.nodes() == 0
+    }
+}
