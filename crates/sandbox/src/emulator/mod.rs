@@ -1,4 +1,4 @@
-//! An emulator of the Compute Engine, GKE and Cloud TPU REST APIs: a model of Google that knows nothing of the operator.
+//! An emulator of the Compute Engine, GKE and Cloud TPU REST APIs: a model of Google, not of the operator.
 //!
 //! All state is one [`World`] behind one lock. A call is a plain function of the world and a request, and whatever
 //! takes time is a task on the world's clock, so moving the clock plays out months in order and at once.

@@ -187,9 +187,8 @@ impl<'a> Start<'a> {
             world.new_operation(self.operation_type, &[&[call.path], part].concat().join("/"), self.target_id);
         operation.request_id = call.request.param("requestId").map(str::to_owned);
         operation.end = world.time_in(duration);
-        let reply = operation.render().into_owned().into();
         let (path, resource, target) = (operation.path.clone(), call.path.to_owned(), call.path.to_owned());
-        world.compute.operations.add(operation);
+        world.compute.operations.add(operation.clone());
         if exclusive {
             world.compute.busy.insert(resource.clone());
         }
@@ -207,7 +206,9 @@ impl<'a> Start<'a> {
                 world.after(RETENTION, move |world| world.compute.operations.remove(&path));
             },
         );
-        reply
+        // One that takes no time is done in the first reply. Clients such as OpenTofu would otherwise sleep and poll.
+        world.advance(SignedDuration::ZERO);
+        world.compute.operations.visible(&operation.path).unwrap_or(&operation).render().into_owned().into()
     }
 }
 

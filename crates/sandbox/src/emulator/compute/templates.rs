@@ -112,6 +112,10 @@ pub(super) fn complete(properties: &mut Value, project: &str) {
     let spot = Provisioning::of(properties) == Provisioning::Spot;
     let migrates = !spot
         && MachineType::named(properties.text("machineType")).is_some_and(|one| !one.is_tpu() && one.gpu.is_none());
+    // OpenTofu sends an empty string for an enum that is not set.
+    if let Some(scheduling) = properties.get_mut("scheduling").and_then(Value::as_object_mut) {
+        scheduling.retain(|_, value| value != "");
+    }
     properties.fill("scheduling.provisioningModel", if spot { "SPOT" } else { "STANDARD" });
     properties.fill("scheduling.preemptible", spot);
     properties.fill("scheduling.automaticRestart", !spot);

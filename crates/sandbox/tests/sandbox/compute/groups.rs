@@ -203,3 +203,30 @@ async fn a_stored_group_has_running_vms_at_once_and_keeps_them_when_patched() {
     assert_eq!(google.state(&slice).await, is("ACTIVE", 4));
     assert_eq!(google.get(&format!("{ZONE}/instances")).await, vms);
 }
+
+#[tokio::test]
+async fn a_new_template_reaches_only_the_vms_that_are_made_afterwards() {
+    let google = Google::start().await;
+    for name in ["old", "new"] {
+        google.template(name, json!({})).await.unwrap();
+    }
+    let body = json!({"name": "g", "targetSize": 1, "instanceTemplate": "global/instanceTemplates/old"});
+    google.act(&format!("{ZONE}/instanceGroupManagers"), body).await.unwrap();
+    let group = format!("{ZONE}/instanceGroupManagers/g");
+    let patch = json!({"instanceTemplate": "global/instanceTemplates/new", "targetSize": 2});
+    google.write(Method::PATCH, &group, patch).await.unwrap();
+    let listed = google.post(&format!("{group}/listManagedInstances"), json!({})).await;
+    let versions = listed.items("managedInstances").iter().map(|member| member.text("version.instanceTemplate"));
+    assert_eq!(Vec::from_iter(versions.filter_map(|link| link.rsplit('/').next())), ["old", "new"]);
+    assert_eq!(google.get(&group).await["status"]["versionTarget"]["isReached"], false);
+}
+
+#[tokio::test]
+async fn a_template_does_not_echo_nulls_or_empty_enums() {
+    let google = Google::start().await;
+    let scheduling = json!({"nodeAffinities": [null], "provisioningModel": "", "instanceTerminationAction": ""});
+    google.template("t", json!({"scheduling": scheduling})).await.unwrap();
+    let shown = google.get(&format!("{GLOBAL}/instanceTemplates/t")).await["properties"]["scheduling"].clone();
+    assert_eq!(shown["provisioningModel"], "STANDARD");
+    assert!(shown.items("nodeAffinities").is_empty() && !shown.has("instanceTerminationAction"), "{shown}");
+}

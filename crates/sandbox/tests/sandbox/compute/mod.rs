@@ -60,7 +60,7 @@ impl Google {
     /// Makes a write and waits for it. The error is the message of the refusal, or of the failed operation.
     async fn write(&self, method: Method, path: &str, body: Value) -> Result<(), String> {
         let operation = self.send(method, path, body).await;
-        if operation.has("error") {
+        if operation.has("error.code") {
             return Err(operation.text("error.message").to_owned());
         }
         let done = self.wait(&operation).await;

@@ -27,6 +27,11 @@ async fn a_resource_appears_when_its_operation_ends_which_a_long_poll_waits_for(
 }
 
 #[tokio::test]
+async fn an_operation_that_takes_no_time_is_done_in_the_first_reply() {
+    assert_eq!(Google::start().await.post(POLICIES, policy("a", "4x4")).await["status"], "DONE");
+}
+
+#[tokio::test]
 async fn a_repeated_request_id_gives_the_first_operation_whatever_is_asked() {
     let google = Google::start().await;
     let url = format!("{POLICIES}?requestId={REQUEST_ID}");

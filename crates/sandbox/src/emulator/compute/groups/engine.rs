@@ -94,7 +94,8 @@ impl World {
 
     pub(super) fn add_members(&mut self, path: &str, names: Vec<String>, request: Option<&str>) {
         let Some(group) = self.compute.groups.get_mut(path) else { return };
-        let waiting = |name| Member { name, state: MemberState::Waiting, request: request.map(str::to_owned) };
+        let waiting =
+            |name| Member { name, state: MemberState::Waiting, request: request.map(str::to_owned), template: None };
         group.members.extend(names.into_iter().map(waiting));
         self.fill(path);
     }
@@ -184,7 +185,9 @@ impl World {
             let id = self.new_id();
             let Some(group) = self.compute.groups.get_mut(path) else { return };
             zone.clone_into(&mut group.zone);
+            let template = group.template().to_owned();
             if let Some(member) = group.member_mut(name) {
+                member.template = Some(template);
                 member.state = MemberState::Vm { id, status: VmStatus::Staging };
                 member.request = None;
             }

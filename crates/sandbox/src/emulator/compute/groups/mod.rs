@@ -49,6 +49,8 @@ struct Member {
     state: MemberState,
     /// The resize request that it waits in.
     request: Option<String>,
+    /// The template that its VM was made from, which a later change of the group's leaves alone.
+    template: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -54,7 +54,7 @@ impl Render for Group {
         }
         let mut status = json!({
             "isStable": self.is_stable(),
-            "versionTarget": {"isReached": true},
+            "versionTarget": {"isReached": self.members.iter().all(|member| self.template_of(member) == self.template())},
             "allInstancesConfig": {"effective": true},
             "stateful": {"hasStatefulConfig": false, "perInstanceConfigs": {"allEffective": true}},
         });
@@ -74,6 +74,10 @@ fn add_one(counts: &mut Value, name: &str) {
 }
 
 impl Group {
+    fn template_of<'a>(&'a self, member: &'a Member) -> &'a str {
+        member.template.as_deref().unwrap_or(self.template())
+    }
+
     fn status_of(&self, member: &Member) -> Value {
         match member.state {
             MemberState::Waiting if self.is_bulk() => json!("PENDING"),
@@ -111,7 +115,7 @@ impl Group {
             "name": member.name,
             "instance": link(&self.vm_path(&member.name)),
             "currentAction": member.action(),
-            "version": {"instanceTemplate": link(self.template())},
+            "version": {"instanceTemplate": link(self.template_of(member))},
         });
         instance.set_some("instanceStatus", self.status_of(member).as_str());
         match (member.state, &self.refusal) {
