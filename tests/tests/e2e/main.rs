@@ -4,4 +4,5 @@
 mod admission;
 mod harness;
 mod sandbox;
+mod slice;
 mod wire;

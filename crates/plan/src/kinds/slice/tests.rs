@@ -1,1 +1,198 @@
+use std::collections::BTreeSet;
 
+use serde_json::{Value, json};
+use slicekeeper_api::{ConditionType, Kind, TpuSlice, names};
+use slicekeeper_wire::compute::{InstanceGroupManager, InstanceTemplate};
+use slicekeeper_wire::{Collection, Resource, ResourceKind, Typed, Write};
+
+use crate::pass::{Purpose, Snapshot, dry_run};
+use crate::testing::{installation, now, object, pass_over};
+
+fn slice(fields: &Value) -> TpuSlice {
+    let mut spec =
+        json!({"resourceName": "s", "region": "us-east5", "accelerator": "tpu-v6e-16", "capacity": {"onDemand": {}}});
+    let all = spec.as_object_mut().unwrap();
+    all.extend(fields.as_object().unwrap().clone());
+    if all.contains_key("zone") {
+        all.remove("region");
+    }
+    object("s", &spec.to_string())
+}
+
+fn writes(slice: &TpuSlice) -> Vec<Write> {
+    dry_run(slice, &installation(), Snapshot { offline: true, ..Snapshot::default() }, now()).unwrap().1
+}
+
+/// The world once Google has granted all that `slice` asks for, with each resource changed by `change` first.
+fn granted(slice: &TpuSlice, change: impl Fn(ResourceKind, &mut Value)) -> Snapshot {
+    let mut world = Snapshot::default();
+    for Write { target, request, .. } in writes(slice) {
+        let mut body = request.body.unwrap();
+        body["selfLink"] = target.to_string().into();
+        if target.kind() == ResourceKind::InstanceGroupManager {
+            let (size, topologies) = (body["targetSize"].clone(), json!([{"state": "ACTIVE"}]));
+            body["status"] =
+                json!({"appliedAcceleratorTopologies": topologies, "currentInstanceStatuses": {"running": size}});
+            body["distributionPolicy"]["zones"] = json!([{"zone": "zones/us-east5-b"}]);
+            let vms = Collection::instances(target.project(), &"us-east5-b".parse().unwrap());
+            for index in 0..size.as_u64().unwrap() {
+                let (name, items) =
+                    (format!("{}-vm{index}", target.name()), json!([{"key": "created-by", "value": target}]));
+                let vm = json!({"name": name, "status": "RUNNING", "metadata": {"items": items}});
+                world.insert(&vms.id(name), Resource::parse(&vms, vm).unwrap());
+            }
+        }
+        change(target.kind(), &mut body);
+        world.insert(&target, Resource::parse(target.collection(), body).unwrap());
+    }
+    world
+}
+
+fn up_to_date(slice: &TpuSlice, world: &Snapshot) -> String {
+    let plan = pass_over(slice, world);
+    assert!(plan.status.summary.is_true(ConditionType::Ready), "{:?}", plan.status);
+    assert!(plan.steps.is_empty(), "{:?}", plan.steps);
+    plan.status.summary.condition(ConditionType::UpToDate).unwrap().message.clone()
+}
+
+fn fields_of(path: &str) -> BTreeSet<String> {
+    let crd = serde_json::to_value(Kind::TpuSlice.crd()).unwrap();
+    let schema = crd.pointer(&format!("/spec/versions/0/schema/openAPIV3Schema/properties/spec{path}/properties"));
+    schema.unwrap().as_object().unwrap().keys().cloned().collect()
+}
+
+#[test]
+fn an_edit_of_each_field_is_visibly_deferred_or_has_a_test_of_its_own() {
+    let deferred = json!({
+        "accelerator": "tpu-v6e-32", "topology": "2x4", "machineType": "ct6e-standard-1t", "capacity": {"spot": {}},
+        "zone": "us-east5-a", "region": "us-east1", "zones": ["us-east5-a"], "templateScope": "Regional",
+        "instanceNames": ["a", "b", "c", "d"], "instanceTemplate": "mine", "workloadPolicy": "mine",
+        "topologyMode": "ProvisionOnly",
+    });
+    // The API server refuses edits of the first two; the end-to-end tests show the others take effect.
+    let others = "project resourceName adopt deletionPolicy suspend priority updatePolicy replicas repair fallback vm";
+    let world = granted(&slice(&json!({})), |_, _| {});
+    for (field, value) in deferred.as_object().unwrap() {
+        let accelerator = match field.as_str() {
+            "topology" => "v6e",
+            "machineType" => "v6e-1",
+            _ => "tpu-v6e-16",
+        };
+        let mut fields = json!({"accelerator": accelerator});
+        fields[field] = value.clone();
+        let message = up_to_date(&slice(&fields), &world);
+        assert!(message.contains(&format!(" {field}")), "{field}: {message}");
+    }
+    let named = deferred.as_object().unwrap().keys().cloned().chain(others.split(' ').map(str::to_owned));
+    assert_eq!(named.collect::<BTreeSet<_>>(), fields_of(""));
+}
+
+#[test]
+fn setting_or_removing_each_field_of_vm_is_visibly_deferred() {
+    let from = json!({"secretKeyRef": {"name": "n", "key": "k"}});
+    let edits = json!({
+        "image": "i", "imageFamily": "f", "imageProject": "other-project", "diskSizeGb": 50, "diskType": "pd-ssd",
+        "dataDisks": [{"sizeGb": 10}], "network": "n", "subnetwork": "s", "externalIp": false,
+        "additionalNetworks": [{"network": "n"}], "serviceAccount": "a@b.iam.gserviceaccount.com",
+        "scopes": ["storage-rw"], "tags": ["t"], "labels": {"a": "b"}, "metadata": {"a": "hush"}, "metadataFrom": {"a": from},
+        "startupScript": "hush", "startupScriptFrom": from, "shieldedVm": {"secureBoot": true}, "threadsPerCore": 1,
+    });
+    let plain = slice(&json!({}));
+    for (field, value) in edits.as_object().unwrap() {
+        let edited = slice(&json!({"vm": {field: value}}));
+        for (spec, built) in [(&edited, &plain), (&plain, &edited)] {
+            let mut world = granted(built, |_, _| {});
+            let (namespace, name, key) = ("ml".into(), "n".into(), "k".into());
+            let secret = crate::pass::TextRef { source: crate::pass::TextSource::Secret, namespace, name, key };
+            world.texts.insert(secret, "hush".into());
+            let message = up_to_date(spec, &world);
+            assert!(message.contains(&format!("vm.{field}")) && !message.contains("hush"), "{field}: {message}");
+        }
+    }
+    assert_eq!(edits.as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>(), fields_of("/properties/vm"));
+}
+
+#[test]
+fn a_slice_that_another_release_built_with_other_defaults_is_left_alone() {
+    let slice = slice(&json!({"updatePolicy": "Replace", "vm": {"tags": ["t"]}}));
+    let mut world = granted(&slice, |kind, body| match kind {
+        ResourceKind::InstanceTemplate => {
+            body["properties"]["disks"][0]["initializeParams"]["sourceImage"] = "projects/p/global/images/old".into();
+            body["selfLink"] = "projects/demo-project/global/instanceTemplates/s-old".into();
+        }
+        ResourceKind::InstanceGroupManager => {
+            body["instanceTemplate"] = "projects/demo-project/global/instanceTemplates/s-old".into()
+        }
+        _ => {}
+    });
+    let id = world.resources.keys().find(|id| id.kind() == ResourceKind::InstanceTemplate).unwrap().clone();
+    let template = world.resources.remove(&id).unwrap();
+    world.insert(&id.collection().id("s-old"), InstanceTemplate::of(&template).unwrap().clone());
+
+    assert_eq!(up_to_date(&slice, &world), "no edit is waiting");
+}
+
+#[test]
+fn a_templates_name_tells_nothing_of_its_metadata() {
+    let name = |vm: Value| writes(&slice(&json!({"vm": vm})))[0].target.clone();
+    assert_eq!(name(json!({"startupScript": "one"})), name(json!({"startupScript": "two"})));
+    assert_ne!(name(json!({"tags": ["one"]})), name(json!({"tags": ["two"]})));
+}
+
+#[test]
+fn each_generation_gets_its_own_image_and_threads() {
+    for (accelerator, image, threads) in [("v6e-8", "v6e", json!(1)), ("tpu7x-2x2x2", "tpu7x", json!(null))] {
+        let body = writes(&slice(&json!({"accelerator": accelerator})))[0].request.body.clone().unwrap();
+        assert!(body["properties"]["disks"][0]["initializeParams"]["sourceImage"].as_str().unwrap().ends_with(image));
+        assert_eq!(body["properties"]["advancedMachineFeatures"]["threadsPerCore"], threads);
+    }
+}
+
+#[test]
+fn running_vms_are_not_ready_until_their_topology_is_active() {
+    let slice = slice(&json!({}));
+    for state in ["ACTIVATING", "INCOMPLETE", "REACTIVATING", "DEACTIVATING", "FAILED", "SOMETHING_NEW"] {
+        let world = granted(&slice, |kind, body| {
+            if kind == ResourceKind::InstanceGroupManager {
+                body["status"]["appliedAcceleratorTopologies"][0]["state"] = state.into();
+            }
+        });
+        let plan = pass_over(&slice, &world);
+        assert!(!plan.status.summary.is_true(ConditionType::Ready), "{state}");
+        assert_eq!(plan.steps.len(), usize::from(state == "FAILED"), "{state}");
+    }
+}
+
+#[test]
+fn a_lagging_list_of_vms_delays_the_first_ready_and_takes_none_back() {
+    let mut slice = slice(&json!({"zone": "us-east5-b"}));
+    let world = granted(&slice, |_, _| {});
+    let mut lagging = world.clone();
+    lagging.resources.retain(|id, _| id.name() != "s-vm3");
+    assert!(!pass_over(&slice, &lagging).status.summary.is_true(ConditionType::Ready));
+
+    slice.status = Some(pass_over(&slice, &world).status);
+    assert_eq!(Some(pass_over(&slice, &lagging).status), slice.status);
+}
+
+#[test]
+fn the_status_of_large_slices_stays_small() {
+    let slice = slice(&json!({"accelerator": "tpu7x-16x16x16", "replicas": 6}));
+    let status = pass_over(&slice, &granted(&slice, |_, _| {})).status;
+    assert_eq!((status.ready_replicas, status.slices[5].running_hosts), (6, 1024));
+    assert!(serde_json::to_string(&status).unwrap().len() < 16 * 1024);
+}
+
+#[test]
+fn a_repair_written_into_the_record_does_not_get_past_a_policy() {
+    let mut slice = slice(&json!({}));
+    let mut world = granted(&slice, |_, _| {});
+    let (id, group) =
+        world.resources.iter().find_map(|(id, it)| Some((id.clone(), InstanceGroupManager::of(it)?.clone()))).unwrap();
+    world.insert(&id, InstanceGroupManager { target_size: Some(0), status: Default::default(), ..group });
+    let record = json!({"version": 1, "object": "ml/s", "memory": {"replicas": {"0": {"repairing": "Preempted"}}}});
+    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.to_owned(), record.to_string())].into());
+
+    let purposes: Vec<_> = pass_over(&slice, &world).steps.iter().map(|step| step.purpose).collect();
+    assert_eq!(purposes, [Purpose::Acquire]);
+}
