@@ -5,4 +5,5 @@ mod admission;
 mod harness;
 mod sandbox;
 mod slice;
+mod operator;
 mod wire;

@@ -198,7 +198,7 @@ impl<'a> Look<'a> {
         }
         // The record alone is not enough, since users can edit it: `spec.adopt` is what a policy checks.
         if !adopts {
-            let owner = mark.map_or_else(|| "has no slicekeeper mark".to_owned(), |mark| format!("belongs to {mark}"));
+            let owner = mark.map_or_else(|| "has no slicekeeper mark".to_owned(), |mark| self.describe(&mark));
             let conflict = Blocker::new(Cause::NameConflict, format!("{id} already exists and {owner}"));
             return Own::Foreign(conflict.remedy("set adopt: true to take it over, or use another name"));
         }
@@ -213,6 +213,11 @@ impl<'a> Look<'a> {
             None if self.adopted.contains(id) => Own::Adopted(resource),
             None => Own::Adoptable(resource),
         }
+    }
+
+    fn describe(&self, mark: &Mark) -> String {
+        let owner = ObjectKey { namespace: mark.namespace.clone(), ..self.key.clone() };
+        if self.board.may_name(&owner) { format!("belongs to {mark}") } else { format!("belongs to {}", self.board.name(&owner)) }
     }
 
     /// The object with a better right to a resource: the one whose mark it carries, or else an older adopter.

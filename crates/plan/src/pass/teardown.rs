@@ -61,8 +61,10 @@ pub(super) fn decide<K: Reconciled>(
 /// What the spec names, and everything that has to be looked at.
 fn candidates<K: Reconciled>(pass: &Pass<K>, look: &Look) -> Result<(Vec<ResourceId>, BTreeSet<ResourceId>), Halt> {
     let record = &pass.record;
-    let mut ids = record.resources.clone();
     let may_look = pass.is_established() || policy::check_project(pass, look.world()).is_ok();
+    // Whatever else a record lists, someone has written into it.
+    let mut ids = record.resources.clone();
+    ids.retain(|id| may_look && *id.project() == pass.project);
     let needs_spec = may_look && (!record.surveyed || !record.adopted.is_empty());
     let named = match needs_spec.then(|| K::remains(pass, look)) {
         Some(Ok(named)) => named,

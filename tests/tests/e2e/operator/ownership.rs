@@ -1,0 +1,108 @@
+//! Whose a resource is, across restores, renames and other installations.
+
+use slicekeeper_e2e::{World, json};
+
+use super::{GROUPS, run_slice, slice, write_count};
+
+/// Removes an object and leaves its resources, as the loss of a cluster does.
+async fn lose(world: &World, object: &str) {
+    world.operator().kill().await;
+    world.patch(object, json!({"metadata": {"finalizers": null}})).await;
+    world.delete(object).await;
+}
+
+#[tokio::test]
+async fn a_cluster_rebuilt_from_git_takes_everything_up_again_with_no_write() {
+    let world = World::start().await;
+    run_slice(&world, "a", json!({"replicas": 2})).await;
+    let writes = write_count(&world).await;
+    lose(&world, "tpuslice/a").await;
+
+    world.start_operator(&[]);
+    run_slice(&world, "a", json!({"replicas": 2})).await;
+    assert_eq!(write_count(&world).await, writes);
+
+    world.delete("tpuslice/a").await;
+    world.until_gone("tpuslice/a").await;
+    assert_eq!(world.google.inventory().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn another_installation_gets_a_conflict_that_shows_the_owner_and_deletes_nothing() {
+    let world = World::start().await;
+    run_slice(&world, "a", json!({})).await;
+    let (writes, inventory) = (write_count(&world).await, world.google.inventory().await);
+    lose(&world, "tpuslice/a").await;
+
+    world.start_operator(&["--installation", "other"]);
+    world.apply(&slice("a", json!({}))).await;
+    let conflict = world.until_cause("tpuslice/a", "NameConflict").await;
+    assert!(conflict.is("Stalled") && conflict.text("status.pending.message").contains("of installation test"));
+
+    world.delete("tpuslice/a").await;
+    world.until_gone("tpuslice/a").await;
+    assert_eq!((write_count(&world).await, world.google.inventory().await), (writes, inventory));
+}
+
+#[tokio::test]
+async fn a_live_objects_resource_cannot_be_adopted_until_it_is_retained_and_let_go() {
+    let world = World::start().await;
+    run_slice(&world, "old", json!({"deletionPolicy": "Retain"})).await;
+    let writes = write_count(&world).await;
+
+    world.apply(&slice("new", json!({"resourceName": "old", "adopt": true}))).await;
+    world.until_cause("tpuslice/new", "NameConflict").await;
+
+    world.delete("tpuslice/old").await;
+    world.until_ready("tpuslice/new").await;
+    world.eventually("a warning says that billing goes on", || async {
+        world.list("events").await.iter().any(|event| event.text("message").contains("billing for it goes on"))
+    }).await;
+    assert_eq!(write_count(&world).await, writes);
+}
+
+#[tokio::test]
+async fn a_forged_record_deletes_nothing_of_another_objects() {
+    let world = World::start().await;
+    run_slice(&world, "victim", json!({})).await;
+    let inventory = world.google.inventory().await;
+    world.apply(&slice("forger", json!({"replicas": 0, "adopt": true, "deletionPolicy": "Delete"}))).await;
+    world.until_ready("tpuslice/forger").await;
+
+    world.operator().kill().await;
+    let group = format!("{GROUPS}/victim");
+    let record = json!({"version": 1, "object": "default/forger", "project": "demo-project", "resources": [group], "adopted": [group]});
+    world.patch("tpuslice/forger", json!({"metadata": {"annotations": {"slicekeeper.dev/record": record.to_string()}}})).await;
+    world.delete("tpuslice/forger").await;
+    world.start_operator(&[]);
+
+    world.until_gone("tpuslice/forger").await;
+    let after = world.google.inventory().await;
+    assert!(inventory.iter().all(|path| after.contains(path)), "{after:?}");
+}
+
+#[tokio::test]
+async fn changing_the_operators_project_moves_nothing() {
+    let world = World::start().await;
+    run_slice(&world, "a", json!({})).await;
+    let writes = write_count(&world).await;
+
+    world.restart_operator(&["--project", "next-project"]).await;
+    let seen = world.reconcile("tpuslice/a").await;
+
+    assert!(seen.is_ready() && seen.text("status.project") == "demo-project");
+    assert_eq!(write_count(&world).await, writes);
+}
+
+#[tokio::test]
+async fn deleting_a_namespace_finishes_and_leaves_nothing() {
+    let world = World::start().await;
+    world.apply("kind: Secret\nmetadata: {name: boot, namespace: team}\nstringData: {script: echo hello}").await;
+    let vm = json!({"startupScriptFrom": {"secretKeyRef": {"name": "boot", "key": "script"}}});
+    run_slice(&world, "team/a", json!({"vm": vm})).await;
+
+    world.delete("namespace/team").await;
+
+    world.until_gone("namespace/team").await;
+    assert_eq!(world.google.inventory().await, [""; 0]);
+}

@@ -1,0 +1,90 @@
+//! What users see while Google refuses or is away.
+
+use slicekeeper_e2e::{Effect, Fault, Rejection, Settings, World, json};
+
+use super::{run_slice, slice, write_count};
+
+#[tokio::test]
+async fn a_refused_write_is_explained_and_goes_through_once_it_is_allowed() {
+    let world = World::start().await;
+    world.google.inject(Fault::always(Effect::reject(Rejection::PermissionDenied)).writes()).await;
+    world.apply(&slice("a", json!({}))).await;
+
+    let denied = world.until_cause("tpuslice/a", "PermissionDenied").await;
+    assert!(!denied.is("Stalled") && !denied.text("status.pending.evidence.0.message").is_empty());
+    world.until_event("tpuslice/a", "PermissionDenied").await;
+
+    world.google.clear_faults().await;
+    world.until_ready("tpuslice/a").await;
+}
+
+#[tokio::test]
+async fn an_object_that_never_got_into_its_project_can_be_deleted() {
+    let world = World::start().await;
+    world.google.inject(Fault::always(Effect::reject(Rejection::ApiDisabled))).await;
+    world.apply(&slice("a", json!({}))).await;
+    world.until_cause("tpuslice/a", "ApiDisabled").await;
+
+    world.delete("tpuslice/a").await;
+
+    world.until_gone("tpuslice/a").await;
+}
+
+#[tokio::test]
+async fn while_google_cannot_be_read_ready_is_unknown_and_the_finalizer_stays() {
+    let world = World::start().await;
+    run_slice(&world, "a", json!({})).await;
+    let writes = write_count(&world).await;
+
+    world.google.inject(Fault::always(Effect::reject(Rejection::PermissionDenied))).await;
+    assert_eq!(world.reconcile("tpuslice/a").await.condition("Ready")["status"], "Unknown");
+    world.delete("tpuslice/a").await;
+    let held = world.until("tpuslice/a", "is held", |it| it.text("status.phase") == "Deleting").await;
+    assert_eq!((held.cause(), write_count(&world).await), (Some("PermissionDenied"), writes));
+
+    world.google.clear_faults().await;
+    world.until_gone("tpuslice/a").await;
+    assert_eq!(world.google.inventory().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_create_that_arrives_after_its_object_was_deleted_is_not_leaked() {
+    let world = World::builder().operator_args(&["--gcp-timeout-seconds", "600"]).start().await;
+    world.google.inject(Fault::once(Effect::HoldBefore).writes().path("instanceGroupManagers")).await;
+    world.apply(&slice("a", json!({}))).await;
+    let on_its_way = world.google.wait_for_held().await;
+    world.operator().kill().await;
+    world.delete("tpuslice/a").await;
+
+    world.start_operator(&["--gcp-timeout-seconds", "600"]);
+    world.until("tpuslice/a", "is held", |it| it.text("status.phase") == "Deleting").await;
+    world.google.release(&on_its_way).await;
+
+    world.until_gone("tpuslice/a").await;
+    assert_eq!(world.google.inventory().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_token_file_is_read_again_when_it_changes() {
+    let world = World::builder().settings(Settings::instant()).start().await;
+    run_slice(&world, "a", json!({})).await;
+
+    std::fs::write(&world.access().gcp_token_file, "rotated-token\n").unwrap();
+    world.google.configure(|settings| settings.tokens = Some(vec!["rotated-token".to_owned()])).await;
+    world.keep_secret("rotated-token");
+
+    run_slice(&world, "b", json!({})).await;
+}
+
+#[tokio::test]
+async fn objects_wait_their_turn_at_the_rate_limit_and_a_deleted_one_sends_nothing() {
+    let world = World::builder().operator_args(&["--compute-writes-per-minute", "3"]).start().await;
+    run_slice(&world, "first", json!({})).await;
+
+    world.apply(&slice("second", json!({}))).await;
+    world.until_condition("tpuslice/second", "Reconciling", "True").await;
+    world.delete("tpuslice/second").await;
+
+    world.until_gone("tpuslice/second").await;
+    assert_eq!(write_count(&world).await, 3);
+}
