@@ -6,4 +6,5 @@ mod harness;
 mod sandbox;
 mod slice;
 mod operator;
+mod sandbox;
 mod wire;

@@ -217,7 +217,11 @@ impl<'a> Look<'a> {
 
     fn describe(&self, mark: &Mark) -> String {
         let owner = ObjectKey { namespace: mark.namespace.clone(), ..self.key.clone() };
-        if self.board.may_name(&owner) { format!("belongs to {mark}") } else { format!("belongs to {}", self.board.name(&owner)) }
+        if self.board.may_name(&owner) {
+            format!("belongs to {mark}")
+        } else {
+            format!("belongs to {}", self.board.name(&owner))
+        }
     }
 
     /// The object with a better right to a resource: the one whose mark it carries, or else an older adopter.

@@ -6,6 +6,7 @@
 mod api;
 pub mod compute;
 pub mod control;
+mod credentials;
 mod error;
 mod fields;
 pub mod gke;

@@ -10,6 +10,7 @@ use axum::extract::{Query, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::map_response_with_state;
 use axum::response::{IntoResponse, Response};
+use axum::routing::post;
 use axum::serve::ListenerExt;
 use jiff::fmt::rfc2822::DateTimePrinter;
 use parking_lot::Mutex;
@@ -22,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::control::{self, Call, Effect, Faults, Log, RateLimits, Rejection};
 use super::fields::Mask;
-use super::{APIS, Api, Error, Reply, Request, Result, Service, Shared, json};
+use super::{APIS, Api, Error, Reply, Request, Result, Service, Shared, credentials, json};
 
 /// Google ends a long poll after about this long.
 const LONGEST_POLL: Duration = Duration::from_secs(120);
@@ -48,6 +49,7 @@ pub(super) async fn serve(listener: TcpListener, world: Shared, stop: Cancellati
         stop: stop.clone(),
     });
     let router = Router::new().nest("/_sandbox", control::routes()).fallback(answer);
+    let router = router.route(credentials::ROUTE, post(credentials::generate_access_token));
     let router = router.layer(map_response_with_state(server.clone(), add_date)).with_state(server);
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await

@@ -26,7 +26,16 @@ async fn a_leader_that_is_stopped_hands_the_lease_over() {
 
     standby.pause();
     assert!(leader.stop().await.success());
-    assert_eq!(world.list("leases").await.iter().find(|it| it.name() == "slicekeeper-test-leader").unwrap().text("spec.holderIdentity"), "");
+    assert_eq!(
+        world
+            .list("leases")
+            .await
+            .iter()
+            .find(|it| it.name() == "slicekeeper-test-leader")
+            .unwrap()
+            .text("spec.holderIdentity"),
+        ""
+    );
     standby.resume();
 
     run_slice(&world, "b", json!({})).await;

@@ -41,7 +41,9 @@ async fn three_manifests_in_any_order_become_hardware_and_go_back_to_nothing() {
     for object in ALL {
         world.until_ready(object).await;
     }
-    world.until(ALL[0], "counts the slice", |it| it.at("status.usage.used") == 16 && it.at("status.usage.free") == 16).await;
+    world
+        .until(ALL[0], "counts the slice", |it| it.at("status.usage.used") == 16 && it.at("status.usage.free") == 16)
+        .await;
     assert_eq!(world.get(ALL[1]).await.items("status.slices.0.hosts").len(), 4);
     world.assert_quiet().await;
 
@@ -63,7 +65,10 @@ async fn a_slice_takes_three_writes_each_with_its_own_request_id_and_audit_line(
     let log = world.operator().log();
     let lines = log.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     let audited: Vec<_> = lines.filter(|line| line["target"] == "audit").collect();
-    assert_eq!(audited.iter().map(|line| line["request_id"].as_str().unwrap()).collect::<std::collections::BTreeSet<_>>(), ids);
+    assert_eq!(
+        audited.iter().map(|line| line["request_id"].as_str().unwrap()).collect::<std::collections::BTreeSet<_>>(),
+        ids
+    );
     assert!(audited.len() == 3 && audited.iter().all(|line| line["object"] == "TpuSlice default/a"), "{audited:?}");
 }
 

@@ -19,11 +19,14 @@ async fn until_value(world: &World, series: &str, holds: impl Fn(f64) -> bool) {
 async fn idle_chips_the_queue_and_causes_are_counted_and_go_with_their_objects() {
     let world = World::start().await;
     world.google.add_v6e_reservation("chips", 24).await;
-    world.apply("kind: CapacityReservation\nmetadata: {name: v6e}\nspec: {zone: us-east5-b, existing: {name: chips}}").await;
+    world
+        .apply("kind: CapacityReservation\nmetadata: {name: v6e}\nspec: {zone: us-east5-b, existing: {name: chips}}")
+        .await;
     run_slice(&world, "runs", json!({"capacity": {"reservation": "chips"}})).await;
     world.apply(&slice("waits", json!({"capacity": {"reservation": "chips"}}))).await;
 
-    for (name, expected) in [("reserved_chips", 24.0), ("used_chips", 16.0), ("idle_chips", 8.0), ("queue_depth", 1.0)] {
+    for (name, expected) in [("reserved_chips", 24.0), ("used_chips", 16.0), ("idle_chips", 8.0), ("queue_depth", 1.0)]
+    {
         until_value(&world, &format!("reservation_{name}{RESERVATION}"), |value| value == expected).await;
     }
     until_value(&world, &format!("reservation_idle_chip_seconds_total{RESERVATION}"), |value| value > 0.0).await;

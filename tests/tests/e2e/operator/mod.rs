@@ -14,7 +14,8 @@ const GROUPS: &str = "projects/demo-project/zones/us-east5-b/instanceGroupManage
 /// A four-host slice whose group is called `name`. `object` is `NAME` or `NAMESPACE/NAME`; `spec` overrides fields.
 fn slice(object: &str, spec: Value) -> String {
     let (namespace, name) = object.split_once('/').unwrap_or(("default", object));
-    let mut whole = json!({"resourceName": name, "zone": "us-east5-b", "accelerator": "tpu-v6e-16", "capacity": {"spot": {}}});
+    let mut whole =
+        json!({"resourceName": name, "zone": "us-east5-b", "accelerator": "tpu-v6e-16", "capacity": {"spot": {}}});
     whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
     json!({"kind": "TpuSlice", "metadata": {"namespace": namespace, "name": name}, "spec": whole}).to_string()
 }

@@ -55,9 +55,11 @@ async fn a_live_objects_resource_cannot_be_adopted_until_it_is_retained_and_let_
 
     world.delete("tpuslice/old").await;
     world.until_ready("tpuslice/new").await;
-    world.eventually("a warning says that billing goes on", || async {
-        world.list("events").await.iter().any(|event| event.text("message").contains("billing for it goes on"))
-    }).await;
+    world
+        .eventually("a warning says that billing goes on", || async {
+            world.list("events").await.iter().any(|event| event.text("message").contains("billing for it goes on"))
+        })
+        .await;
     assert_eq!(write_count(&world).await, writes);
 }
 
@@ -72,7 +74,9 @@ async fn a_forged_record_deletes_nothing_of_another_objects() {
     world.operator().kill().await;
     let group = format!("{GROUPS}/victim");
     let record = json!({"version": 1, "object": "default/forger", "project": "demo-project", "resources": [group], "adopted": [group]});
-    world.patch("tpuslice/forger", json!({"metadata": {"annotations": {"slicekeeper.dev/record": record.to_string()}}})).await;
+    world
+        .patch("tpuslice/forger", json!({"metadata": {"annotations": {"slicekeeper.dev/record": record.to_string()}}}))
+        .await;
     world.delete("tpuslice/forger").await;
     world.start_operator(&[]);
 

@@ -146,7 +146,8 @@ spec: {zone: us-east5-b, accelerator: tpu-v6e-16, capacity: {spot: {}}}";
 
 #[tokio::test]
 async fn a_commitment_needs_its_chip_hours_granted() {
-    let granted = json!({"actions": ["CreateReservation"], "reservations": ["*"], "limits": {"committedChipHours": 100}});
+    let granted =
+        json!({"actions": ["CreateReservation"], "reservations": ["*"], "limits": {"committedChipHours": 100}});
     let world = world_with(&[("team", granted)]).await;
     let start = world.google.now().await + jiff::SignedDuration::from_hours(240);
     let start = start.round(jiff::Unit::Hour).unwrap();
@@ -154,7 +155,12 @@ async fn a_commitment_needs_its_chip_hours_granted() {
     let calendar = json!({"accelerator": "tpu-v6e-16", "startTime": start, "endTime": end, "approvedChipHours": 768});
     let spec = json!({"zone": "us-east5-b", "resourceName": "two-days", "calendar": calendar});
 
-    world.apply(&json!({"kind": "CapacityReservation", "metadata": {"name": "a", "namespace": "team"}, "spec": spec}).to_string()).await;
+    world
+        .apply(
+            &json!({"kind": "CapacityReservation", "metadata": {"name": "a", "namespace": "team"}, "spec": spec})
+                .to_string(),
+        )
+        .await;
 
     assert_denied(&world, "capacityreservation/team/a", "limits.committedChipHours is 100").await;
     assert_eq!(write_count(&world).await, 0);
@@ -172,7 +178,9 @@ async fn tightening_a_policy_destroys_nothing_and_stops_growth_but_not_repair() 
 
     world.google.happen(Event::Preemption { vm: vm_of(&world, "a").await }).await;
     world.reconcile("tpuslice/team/a").await;
-    world.until("tpuslice/team/a", "is repaired", |it| it.is_ready() && it.at("status.slices.0.repair.attempts") == 1).await;
+    world
+        .until("tpuslice/team/a", "is repaired", |it| it.is_ready() && it.at("status.slices.0.repair.attempts") == 1)
+        .await;
 
     let writes = write_count(&world).await;
     for edit in [json!({"replicas": 2}), json!({"replicas": 1, "updatePolicy": "Replace", "vm": {"diskSizeGb": 200}})] {
@@ -195,7 +203,12 @@ async fn a_tenant_neither_takes_nor_learns_the_name_of_what_another_holds() {
 
     world.apply(&slice("beta/waits", json!({"capacity": reserved}))).await;
     world.apply(&slice("beta/aims", json!({"resourceName": "first", "capacity": reserved}))).await;
-    world.apply(&slice("beta/adopts", json!({"resourceName": "first", "capacity": reserved, "adopt": true, "deletionPolicy": "Delete"}))).await;
+    world
+        .apply(&slice(
+            "beta/adopts",
+            json!({"resourceName": "first", "capacity": reserved, "adopt": true, "deletionPolicy": "Delete"}),
+        ))
+        .await;
     world.apply("kind: CapacityReservation\nmetadata: {name: v6e, namespace: beta}\nspec: {zone: us-east5-b, existing: {name: chips}}").await;
 
     let seen = [
@@ -216,7 +229,8 @@ async fn a_forged_record_or_mark_grants_nothing() {
     let world = world_with(&[("team", json!({}))]).await;
     let record = |project: &str| {
         let resources = [format!("{GROUPS}/forger").replace("demo-project", project)];
-        json!({"version": 1, "object": "team/forger", "project": project, "surveyed": true, "resources": resources}).to_string()
+        json!({"version": 1, "object": "team/forger", "project": project, "surveyed": true, "resources": resources})
+            .to_string()
     };
     let mut forger: Value = serde_json::from_str(&slice("team/forger", json!({}))).unwrap();
     forger["metadata"]["annotations"] = json!({"slicekeeper.dev/record": record("other-project")});
@@ -240,9 +254,10 @@ spec: {zone: us-east5-b, accelerator: v6e-8, capacity: {spot: {}}, labels: {slic
 async fn a_namespace_acts_as_the_service_account_of_its_policy() {
     let world = world_with(&[("alpha", json!({"impersonate": TRAINER})), ("beta", json!({}))]).await;
     run_slice(&world, "alpha/a", json!({})).await;
-    let impersonated: Vec<_> = world.google.calls().await.into_iter().filter(|call| call.path.starts_with("/compute")).collect();
-    run_slice(&world, "beta/b", json!({})).await;
+    let theirs = Some(format!("token-of-{TRAINER}"));
+    assert!(world.google.calls().await.iter().all(|call| call.token == theirs));
 
-    let own = world.google.writes().await.pop().unwrap().token;
-    assert!(impersonated.iter().any(|call| call.write) && impersonated.iter().all(|call| call.token != own));
+    run_slice(&world, "beta/b", json!({})).await;
+    let own: Vec<_> = world.google.writes().await.iter().map(|call| call.token != theirs).collect();
+    assert_eq!(own, [false, false, false, true, true, true]);
 }
