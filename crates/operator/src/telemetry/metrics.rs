@@ -46,7 +46,7 @@ impl Metrics {
             time_to_ready: Family::new_with_constructor(|| Histogram::new(SECONDS_TO_READY)),
         };
         let Self { registry, census, leader, calls, throttled, passes, repairs, time_to_ready, .. } = &mut metrics;
-        registry.register("leader", "1 on the replica that is at work", leader.clone());
+        registry.register("leader", "Whether this replica is the one at work", leader.clone());
         registry.register("google_calls", "Calls to Google, retries included", calls.clone());
         registry.register(
             "google_throttled_seconds",
