@@ -9,6 +9,7 @@ mod installation;
 mod kube_flags;
 mod plan;
 mod run;
+mod top;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -33,6 +34,8 @@ enum Command {
     Crds,
     /// Name the cause and remedy of an error from Google or the cluster autoscaler
     Explain(explain::Args),
+    /// Show each reservation with its use, its holders and its queue
+    Top(top::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -52,6 +55,7 @@ impl Command {
             Self::Plan(args) => plan::run(args),
             Self::Crds => crds::run(),
             Self::Explain(args) => explain::run(args),
+            Self::Top(args) => top::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -5,6 +5,8 @@
 //! takes hardware away. The ledger says who holds it.
 
 mod census;
+#[cfg(test)]
+pub(crate) mod fixtures;
 mod ledger;
 mod path;
 mod preflight;
@@ -14,6 +16,8 @@ mod source;
 mod stock;
 mod supply;
 mod term;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use ledger::Ledger;
 pub use path::ReservationPath;

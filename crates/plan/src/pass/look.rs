@@ -69,7 +69,7 @@ pub struct Look<'a> {
 }
 
 impl<'a> Look<'a> {
-    pub(super) fn new<K: Reconciled>(pass: &'a Pass<K>, world: &'a dyn World, board: &'a dyn Board) -> Self {
+    pub(crate) fn new<K: Reconciled>(pass: &'a Pass<K>, world: &'a dyn World, board: &'a dyn Board) -> Self {
         Self {
             world,
             board,
@@ -103,7 +103,7 @@ impl<'a> Look<'a> {
         self.shortage.get()
     }
 
-    pub(super) fn note_shortage(&self, reported: &'a str) {
+    pub(crate) fn note_shortage(&self, reported: &'a str) {
         self.shortage.set(Some(reported));
     }
 

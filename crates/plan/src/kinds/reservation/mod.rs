@@ -12,6 +12,8 @@ mod removal;
 mod sharing;
 mod standing;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

@@ -1,0 +1,107 @@
+//! `slicekeeper top`: each reservation with its use, holders, queue and time left. It reads Kubernetes only.
+
+mod row;
+mod text;
+
+use std::env;
+use std::io::{self, IsTerminal, Write};
+use std::pin::pin;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::api::ListParams;
+use kube::core::DeserializeGuard;
+use kube::runtime::{WatchStreamExt, reflector, watcher};
+use kube::{Api, ResourceExt};
+use slicekeeper_api::CapacityReservation;
+
+use super::Output;
+use super::kube_flags::KubeFlags;
+use row::Row;
+
+/// One object that cannot be read does not hide the others.
+type Object = DeserializeGuard<CapacityReservation>;
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+/// Time left and idle hours move on without any change in the cluster.
+const REDRAW: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only the CapacityReservation of this name
+    name: Option<String>,
+    #[command(flatten)]
+    kube: KubeFlags,
+    /// How to print the reservations
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
+    /// Keep running, and print again whenever something changes; with `-o json`, one line each time
+    #[arg(short, long)]
+    watch: bool,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let api: Api<Object> = args.kube.api(&args.kube.client().await?);
+        let listed = api.list(&ListParams::default()).await.context("cannot list CapacityReservation objects")?;
+        let rows = args.rows(listed.iter());
+        match (&args.name, args.watch) {
+            (_, true) => watch(&args, api).await?,
+            (Some(name), _) if rows.is_empty() => bail!("there is no CapacityReservation {name:?} here; try -n or -A"),
+            _ => io::stdout().write_all(args.render(&rows)?.as_bytes())?,
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+async fn watch(args: &Args, api: Api<Object>) -> anyhow::Result<()> {
+    let (store, writer) = reflector::store();
+    let mut events = pin!(watcher(api, watcher::Config::default()).default_backoff().reflect(writer));
+    let (mut listed, mut shown) = (false, None);
+    loop {
+        match tokio::time::timeout(REDRAW, events.next()).await {
+            Ok(Some(Ok(watcher::Event::InitDone))) => listed = true,
+            Ok(Some(Err(error))) => {
+                writeln!(io::stderr(), "warning: this may be out of date: {error}")?;
+                shown = None;
+                continue;
+            }
+            Ok(None) => return Ok(()),
+            Ok(Some(Ok(_))) | Err(_) => {}
+        }
+        let frame = args.render(&args.rows(store.state().iter().map(AsRef::as_ref)))?;
+        if listed && shown.as_ref() != Some(&frame) {
+            let (before, after) = match args.output {
+                Output::Text if io::stdout().is_terminal() => (CLEAR_SCREEN, ""),
+                Output::Text => ("", "\n"),
+                Output::Json => ("", ""),
+            };
+            write!(io::stdout(), "{before}{frame}{after}")?;
+            shown = Some(frame);
+        }
+    }
+}
+
+impl Args {
+    fn rows<'a>(&self, objects: impl Iterator<Item = &'a Object>) -> Vec<Row> {
+        let mut named: Vec<_> =
+            objects.filter(|it| self.name.as_ref().is_none_or(|name| *name == it.name_any())).collect();
+        named.sort_by_key(|object| (object.namespace(), object.name_any()));
+        let now = Timestamp::now();
+        named.into_iter().map(|object| Row::new(object, now)).collect()
+    }
+
+    fn render(&self, rows: &[Row]) -> serde_json::Result<String> {
+        Ok(match self.output {
+            Output::Json if self.watch => serde_json::to_string(rows)? + "\n",
+            Output::Json => serde_json::to_string_pretty(rows)? + "\n",
+            Output::Text => {
+                let colour = io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+                text::render(rows, colour)
+            }
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! What `top` shows of one reservation, which is also its JSON.
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde::Serialize;
+use slicekeeper_api::{Cause, ConditionType, Holder, Pending, Usage, UsageUnit, Waiter};
+
+use super::Object;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Row {
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) reservation_name: Option<String>,
+    pub(super) zone: Option<String>,
+    pub(super) accelerator: Option<String>,
+    pub(super) active: bool,
+    pub(super) pending: Option<Pending>,
+    pub(super) usage: Option<Usage>,
+    pub(super) holders: Vec<Holder>,
+    pub(super) queue: Vec<Waiter>,
+    pub(super) start_time: Option<Timestamp>,
+    pub(super) end_time: Option<Timestamp>,
+    /// Of an active reservation that has an end.
+    pub(super) minutes_left: Option<i64>,
+    /// The chips (or GPUs) that are unused now, times the hours for which all of them have been.
+    pub(super) idle_chip_hours: u64,
+}
+
+impl Row {
+    pub(super) fn new(object: &Object, now: Timestamp) -> Self {
+        let row =
+            Self { namespace: object.namespace().unwrap_or_default(), name: object.name_any(), ..Self::default() };
+        let Ok(object) = &object.0 else {
+            let message = "this release cannot read the object".to_owned();
+            return Self { pending: Some(Pending { cause: Cause::InvalidSpec, message, ..Pending::default() }), ..row };
+        };
+        let status = object.status.clone().unwrap_or_default();
+        let active = status.summary.is_true(ConditionType::Active);
+        let idle = status.usage.as_ref().and_then(|usage| idle_chip_hours(usage, status.chips, now));
+        Self {
+            reservation_name: status.reservation_name,
+            zone: status.zone.or_else(|| Some(object.spec.zone.clone())),
+            accelerator: status.accelerator,
+            active,
+            pending: status.summary.pending,
+            usage: status.usage,
+            holders: status.holders,
+            queue: status.queue,
+            start_time: status.start_time,
+            end_time: status.end_time,
+            minutes_left: status.end_time.filter(|_| active).map(|end| end.duration_since(now).as_mins().max(0)),
+            idle_chip_hours: idle.unwrap_or(0),
+            ..row
+        }
+    }
+}
+
+fn idle_chip_hours(usage: &Usage, chips: Option<u32>, now: Timestamp) -> Option<u64> {
+    let each = if usage.unit == UsageUnit::Chips { 1 } else { chips?.checked_div(usage.total)? };
+    let idle = u64::from(usage.free.saturating_add(usage.promised)) * u64::from(each);
+    let minutes = u64::try_from(now.duration_since(usage.idle_since?).as_mins()).ok()?;
+    Some(idle.saturating_mul(minutes) / 60)
+}

@@ -1,0 +1,117 @@
+//! Each fault of a reservation has its own cause.
+
+use serde_json::{Value, json};
+use slicekeeper_api::Cause;
+
+use crate::capacity::fixtures::*;
+use crate::catalog::{self, Api};
+use crate::pass::Snapshot;
+use crate::testing::now;
+
+fn preflight(world: &Snapshot, path: &str, accelerator: &str) -> Result<(), (Cause, String)> {
+    let shape = catalog::resolve(accelerator, None, None).unwrap().shape;
+    let checked = supply(world, path).preflight(&shape, shape.local_ssd_count(), Api::Gke, now());
+    checked.map_err(|blocker| (blocker.cause, blocker.message))
+}
+
+#[track_caller]
+fn assert_refused(world: &Snapshot, accelerator: &str, cause: Cause, words: &str) {
+    let (found, message) = preflight(world, "v6e", accelerator).unwrap_err();
+    assert!(found == cause && message.contains(words), "{found}: {message}");
+}
+
+fn reserved(reservation: Value) -> Snapshot {
+    world_with("reservations/v6e", reservation)
+}
+
+fn requested(reservation: Option<Value>, request: Value) -> Snapshot {
+    let mut world = reservation.map(reserved).unwrap_or_default();
+    put(&mut world, "futureReservations/order", request);
+    world
+}
+
+#[test]
+fn a_sound_reservation_passes_even_when_full() {
+    assert_eq!(preflight(&reserved(v6e(16, 16)), "v6e", "tpu-v6e-16"), Ok(()));
+    assert_eq!(preflight(&reserved(h100(1, 0)), "v6e", "gpu-h100x8"), Ok(()));
+}
+
+#[test]
+fn a_missing_reservation_is_told_from_one_in_another_zone() {
+    assert_refused(&Snapshot::default(), "tpu-v6e-16", Cause::ReservationNotFound, "reservations/v6e");
+    let elsewhere = world_with("projects/demo-project/zones/us-east1-d/reservations/v6e", v6e(16, 0));
+    assert_refused(&elsewhere, "tpu-v6e-16", Cause::ReservationWrongZone, "is in us-east1-d");
+}
+
+#[test]
+fn a_mismatch_gives_both_values() {
+    let kind = |workload| with(v6e(16, 0), "aggregateReservation/workloadType", json!(workload));
+    let n1 = |field: &str, value| {
+        let vms = with(h100(1, 0), "specificReservation/instanceProperties", json!({"machineType": "n1-standard-4"}));
+        with(vms, &format!("specificReservation/instanceProperties/{field}"), value)
+    };
+    let p4 = json!([{"acceleratorType": "nvidia-tesla-p4", "acceleratorCount": 1}]);
+    for (reservation, accelerator, words) in [
+        (v6e(16, 0), "tpu-v5p-16", "holds ct6e chips, and tpu-v5p-16 needs ct5p"),
+        (kind("BATCH"), "v6e-4", "needs SERVING"),
+        (kind("SERVING"), "v6e-16", "needs BATCH"),
+        (h100(1, 0), "gpu-h100", "spec: a3-highgpu-1g, live: a3-highgpu-8g"),
+        (n1("guestAccelerators", p4), "gpu-t4", "spec: 1 x nvidia-tesla-t4, live: 1 x nvidia-tesla-p4"),
+        (n1("localSsds", json!([{}, {}])), "gpu-t4", "local SSDs (spec: 0, live: 2)"),
+    ] {
+        assert_refused(&reserved(reservation), accelerator, Cause::ReservationMismatch, words);
+    }
+}
+
+#[test]
+fn a_reservation_that_any_vm_may_take_cannot_be_named() {
+    let open = with(h100(1, 0), "specificReservationRequired", Value::Null);
+    assert_refused(&reserved(open), "gpu-h100x8", Cause::ReservationNotTargetable, "specificReservationRequired");
+}
+
+#[test]
+fn a_reservation_with_nothing_assured_is_degraded() {
+    let broken = with(h100(2, 0), "specificReservation/assuredCount", json!("0"));
+    assert_refused(&reserved(broken), "gpu-h100x8", Cause::ReservationDegraded, "none of the 2 VMs");
+}
+
+#[test]
+fn sharing_is_judged_by_the_project_number() {
+    let shared_with = |number: &str| {
+        let settings = json!({"shareType": "SPECIFIC_PROJECTS", "projectMap": {number: {"projectId": number}}});
+        let reservation = with(v6e(16, 0), "shareSettings", settings);
+        let mut world = world_with("projects/owner/zones/us-east5-b/reservations/v6e", reservation);
+        put_project(&mut world, "demo-project", "111");
+        preflight(&world, "projects/owner/reservations/v6e", "tpu-v6e-16").map_err(|(cause, _)| cause)
+    };
+    assert_eq!((shared_with("111"), shared_with("222")), (Ok(()), Err(Cause::ReservationNotShared)));
+}
+
+#[test]
+fn a_request_explains_a_reservation_that_is_missing_empty_or_early() {
+    for (reservation, request, cause, words) in [
+        (None, request("DRAFTING", 9, 99), Cause::AwaitingApproval, "DRAFTING"),
+        (None, request("SOMETHING_NEW", 9, 99), Cause::AwaitingApproval, "SOMETHING_NEW"),
+        (None, request("DECLINED", -99, -9), Cause::ReservationNotFound, "DECLINED"),
+        (None, request("APPROVED", 9, 99), Cause::ReservationNotReady, "starts at 2027-01-04T21:00:00Z"),
+        (Some(v6e(0, 0)), request("PROCURING", 9, 99), Cause::ReservationNotReady, "starts at"),
+        (Some(v6e(16, 0)), request("PROVISIONING", 9, 99), Cause::ReservationNotReady, "starts at"),
+        (Some(v6e(16, 0)), request("FULFILLED", -99, 0), Cause::ReservationExpired, "ended at"),
+        (None, request("FULFILLED", -99, -9), Cause::ReservationExpired, "ended at"),
+    ] {
+        assert_refused(&requested(reservation, request), "tpu-v6e-16", cause, words);
+    }
+}
+
+#[test]
+fn a_reservation_that_google_does_not_delete_outlives_its_request() {
+    let past = with(request("FULFILLED", -99, -9), "reservationMode", json!("DEFAULT"));
+    assert_eq!(preflight(&requested(Some(v6e(16, 0)), past), "v6e", "tpu-v6e-16"), Ok(()));
+}
+
+#[test]
+fn a_cancelled_request_for_the_same_name_does_not_move_the_end() {
+    let mut world = requested(Some(v6e(16, 0)), request("FULFILLED", -9, 9));
+    put(&mut world, "futureReservations/again", request("CANCELLED", 9, 99));
+    assert_eq!(supply(&world, "v6e").end(), "2027-01-04T21:00:00Z".parse().ok());
+}

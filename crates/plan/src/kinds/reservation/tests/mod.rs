@@ -1,0 +1,71 @@
+//! The decisions of `CapacityReservation`, one pass at a time.
+
+mod edits;
+mod removal;
+mod requests;
+mod sharing;
+
+use serde_json::{Value, json};
+use slicekeeper_api::{CapacityReservation, Cause, ConditionType, names};
+
+use crate::capacity::fixtures::*;
+use crate::pass::{self, Snapshot};
+use crate::testing::{object, pass_over};
+
+type Plan = pass::Plan<CapacityReservation>;
+
+const MARK: &str = "slicekeeper.dev/owner=test/CapacityReservation/ml/v6e";
+
+fn immediate() -> Value {
+    json!({"zone": "us-east5-b", "resourceName": "v6e", "immediate": {"accelerator": "gpu-h100x8", "vmCount": 2}})
+}
+
+/// The spec for `request(_, 100, 200)`.
+fn calendar() -> Value {
+    let calendar = json!({
+        "accelerator": "tpu-v6e-16",
+        "startTime": "2027-01-08T16:00:00Z",
+        "endTime": "2027-01-12T20:00:00Z",
+        "approvedChipHours": 1600,
+    });
+    json!({"zone": "us-east5-b", "resourceName": "v6e", "calendar": calendar})
+}
+
+fn future() -> Value {
+    json!({"zone": "us-east5-b", "future": {"name": "v6e", "approvedChipHours": 1600}})
+}
+
+fn ours(resource: Value) -> Value {
+    with(resource, "description", json!(MARK))
+}
+
+fn first_pass(spec: &Value, world: &Snapshot) -> Plan {
+    pass_over(&object("v6e", &spec.to_string()), world)
+}
+
+/// The object with this spec, once a pass has left its record and status on it.
+fn after(plan: &Plan, spec: &Value) -> CapacityReservation {
+    let mut object: CapacityReservation = object("v6e", &spec.to_string());
+    let record = (names::RECORD_ANNOTATION.to_owned(), plan.record.to_annotation().unwrap());
+    object.metadata.annotations = Some([record].into());
+    object.status = Some(plan.status.clone());
+    object
+}
+
+fn verbs(plan: &Plan) -> String {
+    plan.steps.iter().map(|step| step.write.verb.to_string()).collect::<Vec<_>>().join(" ")
+}
+
+fn cause(plan: &Plan) -> Option<Cause> {
+    plan.status.summary.pending.as_ref().map(|pending| pending.cause)
+}
+
+fn is(plan: &Plan, condition: ConditionType) -> bool {
+    plan.status.summary.is_true(condition)
+}
+
+#[track_caller]
+fn assert_held(plan: &Plan, expected: Cause, words: &str) {
+    let pending = plan.status.summary.pending.as_ref().unwrap();
+    assert!(pending.cause == expected && pending.message.contains(words) && plan.steps.is_empty(), "{pending:?}");
+}

@@ -1,0 +1,69 @@
+//! Deleting the object.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::*;
+use crate::pass::{Notice, ObjectKey, Posted, Stand};
+use crate::testing::now;
+
+fn deleted(spec: &Value, world: &Snapshot) -> Plan {
+    let mut object = after(&first_pass(spec, world), spec);
+    object.metadata.deletion_timestamp = Some(Time(now()));
+    pass_over(&object, world)
+}
+
+fn deleting(spec: Value) -> Value {
+    with(spec, "deletionPolicy", json!("Delete"))
+}
+
+#[track_caller]
+fn assert_left(plan: &Plan, words: &str) {
+    assert!(plan.gone && plan.steps.is_empty() && plan.events[0].note.contains(words), "{:?}", plan.events);
+}
+
+fn reference() -> Posted {
+    let object: CapacityReservation = object("v6e", &immediate().to_string());
+    Posted { notice: Notice::Refers(ObjectKey::of(&object)), ..claim("trainer", 0, Stand::Standby) }
+}
+
+#[test]
+fn a_reservation_is_deleted_only_when_nobody_holds_or_names_it() {
+    let idle = world_with("reservations/v6e", ours(h100(2, 0)));
+    assert_eq!(verbs(&deleted(&immediate(), &idle)), "Delete");
+    for notice in [reference(), claim("trainer", 4, Stand::Standby)] {
+        let mut named = idle.clone();
+        post(&mut named, [notice]);
+        assert_held(&deleted(&immediate(), &named), Cause::ResourceInUse, "named by TpuSlice ml/trainer");
+    }
+    let mut used = world_with("reservations/v6e", ours(h100(2, 1)));
+    put(&mut used, "instances/notebook", vm());
+    assert_held(&deleted(&immediate(), &used), Cause::ResourceInUse, "held by VM notebook (1)");
+    assert_left(&deleted(&with(immediate(), "deletionPolicy", json!("Retain")), &used), "billing");
+}
+
+#[test]
+fn a_tracked_reservation_is_never_deleted() {
+    let spec = deleting(json!({"zone": "us-east5-b", "adopt": true, "existing": {"name": "v6e"}}));
+    let plan = deleted(&spec, &world_with("reservations/v6e", ours(h100(2, 0))));
+    assert!(plan.gone && plan.steps.is_empty());
+}
+
+#[test]
+fn a_request_is_kept_by_default_and_never_waited_for_once_locked() {
+    for (spec, mark) in [(calendar(), MARK), (future(), "")] {
+        let world = |request| world_with("futureReservations/v6e", with(request, "description", json!(mark)));
+        let approved = || request("APPROVED", 100, 200);
+        assert_left(&deleted(&spec, &world(approved())), "billing");
+
+        let spec = deleting(spec);
+        assert_eq!(verbs(&deleted(&spec, &world(approved()))), "Cancel");
+        assert_eq!(verbs(&deleted(&spec, &world(request("CANCELLED", 100, 200)))), "Delete");
+        assert_eq!(verbs(&deleted(&spec, &world(request("FULFILLED", -200, -100)))), "Delete");
+        for locked in [request("PROCURING", 100, 200), with(approved(), "status/lockTime", json!(now()))] {
+            assert_left(&deleted(&spec, &world(locked)), "locked it, and billing for it goes on until 2027-01-12");
+        }
+        let mut named = world(approved());
+        post(&mut named, [reference()]);
+        assert_held(&deleted(&spec, &named), Cause::ResourceInUse, "ml/trainer");
+    }
+}
