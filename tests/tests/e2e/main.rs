@@ -7,4 +7,5 @@ mod sandbox;
 mod slice;
 mod operator;
 mod sandbox;
+mod reservation;
 mod wire;

@@ -168,10 +168,11 @@ fn local_ssds_are_reserved_only_where_the_spec_asks_for_them() {
 #[test]
 fn a_tracked_reservation_stays_in_its_project_when_the_operator_moves() {
     let spec = json!({"zone": "us-east5-b", "existing": {"name": "v6e"}});
-    let object = after(&first_pass(&spec, &world()), &spec);
+    let world = world_with("reservations/v6e", v6e(16, 0));
+    let object = after(&first_pass(&spec, &world), &spec);
     let (mut moved, flight) = (installation(), Flight::default());
     moved.project = "another-project".parse().unwrap();
-    let plan = plan(&Pass::new(&object, &moved, &flight, now()).unwrap(), &world(), &world()).unwrap();
+    let plan = plan(&Pass::new(&object, &moved, &flight, now()).unwrap(), &world, &world).unwrap();
     assert_eq!((cause(&plan), plan.status.project.as_deref()), (None, Some("demo-project")));
 }
 
