@@ -8,4 +8,5 @@ mod slice;
 mod operator;
 mod sandbox;
 mod reservation;
+mod sandbox;
 mod wire;

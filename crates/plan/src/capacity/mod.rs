@@ -22,7 +22,7 @@ mod tests;
 pub(crate) use ledger::Ledger;
 pub use path::ReservationPath;
 pub use queue::Queue;
-pub(crate) use reading::{Reading, wrong_zone};
+pub(crate) use reading::{Reading, wrong_zone, zone_elsewhere};
 pub use source::{Binding, Referenced, Source};
 pub use stock::Stock;
 pub(crate) use stock::reserved_family;

@@ -55,9 +55,8 @@ fn delivers(request: &FutureReservation, name: &str) -> bool {
 }
 
 /// Google gives one error for a missing reservation and for one in another zone.
-fn zone_elsewhere(id: &ResourceId, look: &Look) -> Result<Option<Zone>, Halt> {
-    let everywhere = Collection::everywhere(id.project(), ResourceKind::Reservation);
-    let all = Halt::tolerate(look.list::<Reservation>(&everywhere))?.unwrap_or_default();
-    let namesakes = all.iter().filter(|it| it.name == id.name()).filter_map(|it| ResourceId::from_link(&it.self_link));
+pub(crate) fn zone_elsewhere(id: &ResourceId, look: &Look) -> Result<Option<Zone>, Halt> {
+    let all = Halt::tolerate(look.list_shared(&Collection::everywhere(id.project(), id.kind())))?.unwrap_or_default();
+    let namesakes = all.iter().filter(|it| it.name() == id.name()).filter_map(|it| it.id());
     Ok(namesakes.filter(|other| other.scope() != id.scope()).find_map(|other| other.scope().zone().cloned()))
 }

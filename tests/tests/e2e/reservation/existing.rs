@@ -79,3 +79,17 @@ async fn unmanaged_vms_and_tpu_nodes_are_named_with_a_few_lists() {
     world.until(OBJECT, "drops the VM", |it| it.text("status.holders.1.name") == "notebook-01").await;
     world.assert_quiet().await;
 }
+
+#[tokio::test]
+async fn the_nodes_of_an_unmanaged_pool_count_as_that_pool() {
+    let world = World::start().await;
+    world.google.add_h100x8_reservation("gpus", 4).await;
+    let config = json!({"machineType": "a3-highgpu-8g", "reservationAffinity": affinity("gpus")});
+    let pool = json!({"initialNodeCount": 2, "locations": [ZONE], "config": config});
+    world.google.put("projects/demo-project/locations/us-east5/clusters/ml/nodePools/theirs", pool).await;
+
+    world.apply(&tracking("gpus")).await;
+
+    let holders = json!([{"kind": "NodePool", "name": "ml/theirs", "amount": 2}]);
+    world.until(OBJECT, "names the pool", |it| *it.at("status.holders") == holders).await;
+}

@@ -101,3 +101,17 @@ async fn a_restore_with_an_edited_zone_finds_the_reservation_and_can_delete_it()
     world.until_gone(OBJECT).await;
     assert_eq!(writes(&world).await, ["POST reservations", "DELETE gpus"]);
 }
+
+#[tokio::test]
+async fn a_resize_that_waits_for_stock_does_not_hold_up_the_sharing() {
+    let world = World::start().await;
+    world.google.set_stock(ZONE, "a3-highgpu-8g", Stock::Vms(1)).await;
+    world.apply(&gpus(1, None)).await;
+    until_total(&world, 1).await;
+
+    world.apply(&gpus(2, Some(&["team-a"]))).await;
+    let waits = |it: &Object| it.condition("UpToDate")["reason"] == "Stockout" && it.is_ready();
+    world
+        .until(OBJECT, "is shared, and still small", |it| waits(it) && it.text("status.sharedWith.0") == "team-a")
+        .await;
+}

@@ -35,12 +35,16 @@ async fn week(world: &World) -> (Timestamp, Timestamp) {
     (today + SignedDuration::from_hours(40 * 24), today + SignedDuration::from_hours(47 * 24))
 }
 
+fn affinity(reservation: &str) -> Value {
+    let key = "compute.googleapis.com/reservation-name";
+    json!({"consumeReservationType": "SPECIFIC_RESERVATION", "key": key, "values": [reservation]})
+}
+
 /// Starts a VM that slicekeeper does not manage, and returns its path.
 async fn start_vm(world: &World, name: &str, machine_type: &str, reservation: &str) -> String {
-    let key = "compute.googleapis.com/reservation-name";
-    let affinity = json!({"consumeReservationType": "SPECIFIC_RESERVATION", "key": key, "values": [reservation]});
     let consumed = json!({"reservationConsumptionInfo": {"consumedReservation": path("reservations", reservation)}});
-    let vm = json!({"machineType": machine_type, "reservationAffinity": affinity, "resourceStatus": consumed});
+    let vm =
+        json!({"machineType": machine_type, "reservationAffinity": affinity(reservation), "resourceStatus": consumed});
     world.google.put(&path("instances", name), vm).await;
     path("instances", name)
 }

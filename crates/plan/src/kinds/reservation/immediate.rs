@@ -1,8 +1,8 @@
 //! A reservation that starts at once: made, resized and shared, and never replaced.
 
 use slicekeeper_api::{Cause, ConditionType};
-use slicekeeper_wire::Write;
 use slicekeeper_wire::compute::{Reservation, ResourceState, SpecificReservation};
+use slicekeeper_wire::{Verb, Write};
 
 use super::goal::{Goal, Immediate};
 use super::hardware::Hardware;
@@ -30,9 +30,11 @@ pub(super) fn decide(pass: &Pass, goal: &Goal, wanted: &Immediate, observed: &Ob
     let held = stock.used.saturating_add(observed.ledger.as_ref().map_or(0, Ledger::promised));
     // A count that was meant for other hardware is not applied to this.
     let resizes = wanted.vms != stock.total && wanted.vms >= held.min(stock.total) && fixed.is_empty();
+    // A resize can wait long for stock, and must not keep a project waiting with it.
+    let yields = sharing.has_changes() && pass.failure(id).is_some_and(|failure| failure.verb == Verb::Resize);
     if pass.is_changing(id) || !matches!(live.status, ResourceState::Ready | ResourceState::Degraded) {
         // Google takes one change at a time.
-    } else if resizes {
+    } else if resizes && !yields {
         let purpose = if wanted.vms > stock.total { Purpose::Acquire } else { Purpose::Release };
         let note = format!("resizing {} from {} to {}", id.name(), stock.total, stock.show(wanted.vms));
         decision.step(purpose, Write::resize_reservation(id, wanted.vms), note);

@@ -2,15 +2,14 @@
 
 use slicekeeper_api::{Cause, ReservationSource};
 use slicekeeper_wire::compute::{FutureReservation, Reservation};
-use slicekeeper_wire::{Collection, Resource, ResourceId, ResourceKind, Typed, last_segment};
+use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Typed, last_segment};
 
 use super::Pass;
 use super::calendar::Outlook;
 use super::goal::{self, Goal, Source};
 use super::hardware::committed_by;
 use super::sharing::Numbers;
-use crate::capacity::{Ledger, Reading, Stage, Term, wrong_zone};
-use crate::ownership::Mark;
+use crate::capacity::{Ledger, Reading, Stage, Term, wrong_zone, zone_elsewhere};
 use crate::pass::{Blocker, Halt, Look, Own};
 use crate::policy::Amount;
 
@@ -117,8 +116,7 @@ impl Observed {
                 self.reservation_id = Some(id);
             }
             (None, _) => {
-                let elsewhere = namesakes(&self.id, look)?.into_iter().find_map(|(id, _)| id.scope().zone().cloned());
-                elsewhere.map_or(Ok(()), |zone| Err(wrong_zone(&self.id, &zone)))?;
+                zone_elsewhere(&self.id, look)?.map_or(Ok(()), |zone| Err(wrong_zone(&self.id, &zone)))?;
             }
         }
         Ok(())
@@ -178,22 +176,12 @@ fn locate<T: Typed + Clone>(pass: &Pass, named: &ResourceId, look: &Look) -> Res
     }
     let own = look.own(named)?;
     if own.is_absent()
-        && let Some((id, _)) = namesakes(named, look)?.into_iter().find(|(_, mark)| *mark == Some(pass.mark()))
-        && let moved @ Own::Made(_) = look.own(&id)?
+        && let Some(id) = look.marked(named.project(), &[named.kind()])?.iter().find(is_moved)
+        && let moved @ Own::Made(_) = look.own(id)?
     {
-        return Ok((id, moved));
+        return Ok((id.clone(), moved));
     }
     Ok((named.clone(), own))
-}
-
-/// The resources of this name in other zones, with their marks.
-fn namesakes(named: &ResourceId, look: &Look) -> Result<Vec<(ResourceId, Option<Mark>)>, Halt> {
-    let all = look.list_shared(&Collection::everywhere(named.project(), named.kind()))?;
-    let elsewhere = |resource: &Resource| {
-        let id = resource.id().filter(|id| id.name() == named.name() && id.scope() != named.scope())?;
-        Some((Collection::of(named.kind(), named.project(), id.scope()).id(named.name()), Mark::on(resource)))
-    };
-    Ok(all.iter().filter_map(|resource| elsewhere(resource)).collect())
 }
 
 pub(super) fn remains(pass: &Pass, look: &Look) -> Result<Vec<ResourceId>, Halt> {
