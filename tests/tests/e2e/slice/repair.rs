@@ -137,3 +137,19 @@ async fn a_suspended_slice_reports_its_fault_and_is_left_alone() {
     edit(&world, json!({"suspend": false})).await;
     until_rebuilt(&world, &before).await;
 }
+
+#[tokio::test]
+async fn with_repair_off_a_vm_that_is_slowly_deleted_is_not_bought_again() {
+    let world = World::start().await;
+    running(&world, json!({"accelerator": "v6e-8", "repair": {"policy": "None"}})).await;
+    world.google.configure(|settings| settings.boot_ms = Some(600_000)).await;
+
+    let resize = format!("{}/compute/v1/{GROUP}/resize?size=0", world.google.endpoint());
+    assert_eq!(reqwest::Client::new().post(resize).send().await.unwrap().status(), 200);
+    pass_time(&world, "1m").await;
+    world.until_cause(SLICE, "SliceFailed").await;
+    pass_time(&world, "1h").await;
+
+    assert_eq!(world.reconcile(SLICE).await.text("status.slices.0.state"), "FAILED");
+    assert_eq!(group_writes(&world).await, ["insert", "resize"]);
+}

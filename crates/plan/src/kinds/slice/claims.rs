@@ -61,9 +61,10 @@ fn of_next_group(
         }
         Site::Foreign(_) | Site::Adoptable(_) => false,
     };
-    // A request that cannot succeed holds up nobody.
-    let refused = pass.failure(holder).is_some_and(|failure| failure.blocker(holder).cause.needs_edit());
-    if !needs_one || refused || replica.preflight().is_err() {
+    // A request that cannot succeed holds up nobody. A promise outlasts whatever may clear by itself.
+    let parts = replica.blueprint.iter().flat_map(|blueprint| blueprint.parts().map(|part| &part.id));
+    let refused = parts.chain([holder]).any(|id| pass.failure(id).is_some_and(|it| it.blocker(id).cause.needs_edit()));
+    if !needs_one || refused || replica.preflight().is_err_and(|blocker| !promised || blocker.cause.needs_edit()) {
         return None;
     }
     let kept = || present.iter().filter(|claim| claim.reservation == supply.id);

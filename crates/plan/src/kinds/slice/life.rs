@@ -12,7 +12,7 @@
 
 use jiff::Timestamp;
 use slicekeeper_api::{Cause, TpuSlice};
-use slicekeeper_wire::Write;
+use slicekeeper_wire::{Verb, Write};
 
 use super::blueprint::{Blueprint, Progress};
 use super::goal::Goal;
@@ -54,14 +54,13 @@ impl<'a> Life<'a> {
     }
 
     fn tend(&mut self, live: &Live) -> (State, Outcome) {
-        let name = live.id.name();
         self.keep_promise(live);
         self.notes.finished &= live.vm_count() == 0;
         match (&live.health, &live.lapse) {
             (Health::Active, _) => self.run(live),
             (Health::Starting, _) => (State::Provisioning, self.provisioning()),
-            (Health::Draining, _) => (self.between(), self.or_rebuilding(format!("{name} is releasing its VMs"))),
             (_, Some(lapse)) => (State::Waiting, self.give_up(live, lapse)),
+            (Health::Draining, _) => self.drain(live),
             (Health::Requested(refusal), _) => (State::Provisioning, self.await_grant(live, refusal.as_ref())),
             (Health::Recovering(fault), _) => {
                 (State::Reactivating, Outcome::Degraded(fault.clone().remedy("wait for Google")))
@@ -97,7 +96,8 @@ impl<'a> Life<'a> {
             Some(refusal) => Outcome::Blocked(refusal.without_reservation()),
             None => self.provisioning(),
         };
-        (State::Provisioning, self.wait(outcome))
+        let state = if self.pass.object.spec.cloud.suspend { State::Waiting } else { State::Provisioning };
+        (state, self.wait(outcome))
     }
 
     /// Asks for the VMs of a group that is empty and up to date: a new one with named VMs, or a run to be renewed.
@@ -138,6 +138,21 @@ impl<'a> Life<'a> {
         self.notes =
             Notes { repairs, choice: self.notes.choice, promise: self.notes.promise.take(), ..Notes::default() };
         (State::active(live), Outcome::Ready(String::new()))
+    }
+
+    /// VMs are on their way out: for an edit, for a repair, or because someone else is deleting them.
+    fn drain(&mut self, live: &Live) -> (State, Outcome) {
+        let (name, reported) = (live.id.name(), State::reported(self.pass, &live.id));
+        let releasing = self.or_rebuilding(format!("{name} is releasing its VMs"));
+        match reported {
+            _ if self.pass.flight.running.get(&live.id) == Some(&Verb::Delete) => (State::Replacing, releasing),
+            Some(State::Replacing) => (State::Replacing, releasing),
+            Some(state) if state.had_vms() && !self.notes.emptied => {
+                let fault = Blocker::new(Cause::SliceFailed, format!("the VMs of {name} are being deleted"));
+                (State::Failed, Outcome::Degraded(fault))
+            }
+            _ => (self.between(live), releasing),
+        }
     }
 
     /// The empty group stays, as the record that the run took place.
@@ -188,7 +203,8 @@ impl<'a> Life<'a> {
         let note = format!("deleting group {} to change {}", live.id.name(), replica.differences);
         self.decision.step(Purpose::Replace, Write::delete(&live.id), &note);
         self.notes = Notes { choice: self.notes.choice, promise: self.notes.promise.take(), ..Notes::default() };
-        Some((State::Replacing, Outcome::Working(note)))
+        let state = if live.health == Health::Active { State::active(live) } else { State::Replacing };
+        Some((state, Outcome::Working(note)))
     }
 
     /// Makes the template and the policy, unless the spec has to change first. True once both can be used.
@@ -207,7 +223,9 @@ impl<'a> Life<'a> {
     /// Passes preflight and the queue. From then on the chips are promised to this replica.
     fn admit(&mut self) -> Result<&'a Blueprint, Blocker> {
         let (replica, chips) = (self.replica, self.goal.shape.chips());
-        let blueprint = replica.preflight()?;
+        let blueprint = replica.preflight().inspect_err(|blocker| {
+            self.notes.promise.take_if(|_| blocker.cause.needs_edit());
+        })?;
         self.queue.map_or(Ok(()), |queue| queue.turn(&replica.next_id))?;
         self.notes.promise = replica.offer.supply.as_ref().map(|it| Promise { reservation: it.id.clone(), chips });
         Ok(blueprint)

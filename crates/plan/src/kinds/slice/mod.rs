@@ -5,7 +5,7 @@
 //! | Stage   | Modules |
 //! |---------|---------|
 //! | resolve | [`goal`] parses the spec |
-//! | observe | [`survey`] finds the groups, [`live`] and [`health`] read one, [`compare`] holds it against the spec, [`offer`] and [`blueprint`] say whether and from what a new one can be built |
+//! | observe | [`survey`] finds the groups, [`live`] and [`health`] read one, [`compare`] holds it against the spec, [`rollout`] says if it may go, and [`offer`] and [`blueprint`] whether and from what a new one can be built |
 //! | decide  | [`life`], [`repair`] and [`fallback`] for each replica, then [`decide`] and [`status`] for the object |
 //! | tell    | [`claims`] for the reservation's queue, [`wants`] for the policy |
 
@@ -23,6 +23,7 @@ mod observe;
 mod offer;
 mod repair;
 mod requests;
+mod rollout;
 mod status;
 mod survey;
 mod template;

@@ -14,9 +14,9 @@ use super::live::Live;
 use super::memory::Notes;
 use super::offer::{self, Offer, Terms};
 use super::survey::Survey;
-use super::{compare, fallback};
+use super::{compare, fallback, rollout};
 use crate::capacity::Source;
-use crate::consumer::{Differences, Rollout};
+use crate::consumer::Differences;
 use crate::pass::{Blocker, Halt, Look, Own, Pass};
 
 type Drawn = Result<Arc<Blueprint>, Blocker>;
@@ -97,41 +97,12 @@ impl Observed {
                 observed.parts.push(id);
             }
         }
-        observed.plan_rollout(pass, goal);
+        rollout::plan(pass, goal, &mut observed.replicas);
         Ok(observed)
     }
 
     pub(super) fn groups(&self) -> impl Iterator<Item = &Live> {
         self.replicas.iter().filter_map(Replica::live).chain(self.surplus.iter().map(|(_, live)| live))
-    }
-
-    /// An outdated group with no hardware to lose is replaced at once. One that has VMs, or is under repair, only
-    /// under `Replace`, and while every replica that is up to date is active.
-    fn plan_rollout(&mut self, pass: &Pass<TpuSlice>, goal: &Goal) {
-        let is_empty = |replica: &Replica, live: &Live| {
-            let repairing =
-                pass.memory().of(replica.index).repairing.is_some() || matches!(live.health, Health::Failed(_));
-            let moved_on = !fallback::is_on(goal.choice(replica.position), live) && replica.position > 0;
-            live.vm_count() == 0 && (!repairing || moved_on || live.lapse.is_some())
-        };
-        let rebuilding = self.replicas.iter().any(|replica| match replica.live().map(|live| &live.health) {
-            Some(Health::Active) => false,
-            Some(Health::Failed(_) | Health::Recovering(_)) => replica.differences.is_empty(),
-            _ => {
-                !replica.done
-                    && replica.live().is_none_or(|live| {
-                        replica.differences.is_empty() || live.health == Health::Draining || is_empty(replica, live)
-                    })
-            }
-        });
-        let mut rollout = Rollout::new(goal.update_policy, rebuilding);
-        for replica in &mut self.replicas {
-            let Site::Owned(live) = &replica.site else { continue };
-            if !replica.differences.is_empty() && !replica.done && live.health != Health::Draining {
-                let empty = is_empty(replica, live);
-                replica.replaceable = (empty || replica.preflight().is_ok()) && rollout.may_replace(empty);
-            }
-        }
     }
 }
 

@@ -21,6 +21,10 @@ impl Life<'_> {
                     self.decision.wake_at(due);
                     return (State::Failed, Outcome::Degraded(fault.clone().remedy("wait for the next rebuild")));
                 }
+                Verdict::Rebuild(_) if self.pass.object.spec.cloud.suspend => {
+                    let remedy = "unset spec.suspend, so that it can be repaired";
+                    return (State::Failed, Outcome::Degraded(fault.clone().remedy(remedy)));
+                }
                 Verdict::Rebuild(repairs) => {
                     (self.notes.repairs, self.notes.repairing) = (repairs, Some(fault.cause));
                     self.decision.events.push(Event::warning("Rebuilding", &fault.message));
@@ -31,24 +35,20 @@ impl Life<'_> {
             return self.refill(live);
         }
         self.empty(live, Purpose::Repair, "to rebuild it");
-        (State::Rebuilding, Outcome::Degraded(fault.clone().remedy("wait for the rebuild")))
+        (State::Failed, Outcome::Degraded(fault.clone().remedy("wait for the rebuild")))
     }
 
     /// The second half of a repair. Its chips never left the replica, so it does not queue.
     pub(super) fn refill(&mut self, live: &Live) -> (State, Outcome) {
-        let state = self.between();
+        let state = self.between(live);
         self.request_vms(live, if state == State::Rebuilding { Purpose::Repair } else { Purpose::Acquire });
         (state, self.provisioning())
     }
 
     /// The state of a group that is between two sets of VMs. Users can edit the memory, so it is a rebuild only if
     /// the status that we last wrote agrees.
-    pub(super) fn between(&self) -> State {
-        let reported = self.replica.live().and_then(|live| State::reported(self.pass, &live.id));
-        match reported {
-            Some(state) if self.notes.repairing.is_some() && state.was_granted() => State::Rebuilding,
-            Some(State::Replacing) => State::Replacing,
-            _ => State::Waiting,
-        }
+    pub(super) fn between(&self, live: &Live) -> State {
+        let was_granted = State::reported(self.pass, &live.id).is_some_and(State::was_granted);
+        if was_granted && self.notes.repairing.is_some() { State::Rebuilding } else { State::Waiting }
     }
 }

@@ -1,6 +1,8 @@
 //! The kind's own fields of the status, and its conditions.
 
-use slicekeeper_api::{Cause, ConditionType, HostStatus, SliceStatus, TpuSlice, TpuSliceStatus};
+use std::collections::BTreeSet;
+
+use slicekeeper_api::{Cause, ConditionType, HostStatus, SliceStatus, TpuSlice, TpuSliceStatus, UpdatePolicy};
 use slicekeeper_wire::ResourceId;
 use slicekeeper_wire::compute::{Instance, TopologyState};
 use strum::{Display, EnumString};
@@ -104,18 +106,16 @@ pub(super) fn report(
     if !standings.is_empty() && standings.iter().all(|it| it.state == State::Finished) {
         decision.facts.push(Fact::holds(ConditionType::Finished, Cause::RunFinished, "the flex-start run has ended"));
     }
-    // The first report sets the conditions; the others add the end of a reservation that an old group is still on.
-    for offer in
-        observed.offers.iter().enumerate().filter(|(at, _)| standings.iter().any(|it| it.replica.position == *at))
-    {
-        offer.1.supply.iter().for_each(|supply| supply.report(&offer.1.preflight, pass.now, decision));
-    }
-    let mut supplies: Vec<_> =
-        observed.groups().filter_map(|live| Some((live.supply.as_ref()?, &live.lapse))).collect();
-    supplies.dedup_by_key(|(supply, _)| supply.id.clone());
-    supplies.retain(|(supply, _)| observed.offers.iter().flat_map(|it| &it.supply).all(|it| it.id != supply.id));
-    for (supply, lapse) in supplies {
-        supply.report(&lapse.clone().map_or(Ok(()), Err), pass.now, decision);
+    report_reservations(pass, observed, decision);
+}
+
+/// The reservations of the choices in use set the conditions. Those that older groups are still on add their end.
+fn report_reservations(pass: &Pass<TpuSlice>, observed: &Observed, decision: &mut Decision<TpuSlice>) {
+    let offered = observed.replicas.iter().filter_map(|it| Some((it.offer.supply.as_ref()?, it.offer.preflight.clone())));
+    let held = observed.groups().filter_map(|live| Some((live.supply.as_ref()?, live.lapse.clone().map_or(Ok(()), Err))));
+    let mut seen = BTreeSet::new();
+    for (supply, preflight) in offered.chain(held).filter(|(supply, _)| seen.insert(&supply.id)) {
+        supply.report(&preflight, pass.now, decision);
     }
 }
 
@@ -195,7 +195,7 @@ fn up_to_date(goal: &Goal, standings: &[Standing]) -> Fact {
         (_, Some(blocker)) if differences.is_empty() => {
             Fact::unknown(ConditionType::UpToDate, blocker.cause, &blocker.message).warning()
         }
-        _ if all_going => differences.fact(slicekeeper_api::UpdatePolicy::Replace),
+        _ if all_going => differences.fact(UpdatePolicy::Replace),
         _ => differences.fact(goal.update_policy),
     }
 }

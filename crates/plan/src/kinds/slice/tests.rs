@@ -196,3 +196,27 @@ fn a_repair_written_into_the_record_does_not_get_past_a_policy() {
     let purposes: Vec<_> = pass_over(&slice, &world).steps.iter().map(|step| step.purpose).collect();
     assert_eq!(purposes, [Purpose::Acquire]);
 }
+
+#[test]
+fn a_request_that_google_refused_and_dropped_is_replaced_when_the_spec_is_corrected() {
+    let world = granted(&slice(&json!({"vm": {"diskType": "typo"}})), |kind, body| {
+        if kind == ResourceKind::InstanceGroupManager {
+            let check = json!({"error": {"errors": [{"code": "INVALID_USAGE", "message": "Invalid value for field diskType"}]}});
+            body["targetSize"] = 0.into();
+            body["status"] = json!({"bulkInstanceOperation": {"lastProgressCheck": check}});
+        }
+    });
+
+    let steps = pass_over(&slice(&json!({})), &world).steps;
+    assert!(steps.iter().any(|step| step.purpose == Purpose::Replace), "{steps:?}");
+}
+
+#[test]
+fn a_suspended_slice_stays_ready_while_its_replacement_is_held_back() {
+    let built = slice(&json!({}));
+    let edited = slice(&json!({"vm": {"tags": ["new"]}, "updatePolicy": "Replace", "suspend": true}));
+    let mut world = granted(&built, |_, _| {});
+    world.resources.append(&mut granted(&slice(&json!({"vm": {"tags": ["new"]}})), |_, _| {}).resources.into_iter().filter(|(id, _)| id.kind() == ResourceKind::InstanceTemplate).collect());
+
+    assert!(up_to_date(&edited, &world).contains("vm.tags"));
+}
