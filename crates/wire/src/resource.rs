@@ -138,6 +138,18 @@ impl Resource {
         }
     }
 
+    /// What made this item of `collection`: a VM's group or, where the collection
+    /// [is filed so](Collection::is_filed_by_description), the first word of its description.
+    pub fn maker_in(&self, collection: &Collection) -> Option<&str> {
+        let description = match self {
+            Self::InstanceTemplate(it) => &it.description,
+            Self::ResourcePolicy(it) => &it.description,
+            Self::InstanceGroupManager(it) => &it.description,
+            _ => return self.parent_name(),
+        };
+        description.split_whitespace().next().filter(|_| collection.is_filed_by_description())
+    }
+
     /// The name of the managed instance group that made this VM.
     pub fn parent_name(&self) -> Option<&str> {
         compute::Instance::of(self)?.group_name()

@@ -209,7 +209,7 @@ fn item_key(collection: &Collection, item: &Resource) -> ItemKey {
     // Names repeat from zone to zone.
     let id = item.id().filter(|_| collection.is_everywhere());
     let name = id.map_or_else(|| item.name().into(), |id| id.to_string().into());
-    (item.parent_name().unwrap_or_default().into(), name)
+    (item.maker_in(collection).unwrap_or_default().into(), name)
 }
 
 #[cfg(test)]

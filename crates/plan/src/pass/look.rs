@@ -162,10 +162,13 @@ impl<'a> Look<'a> {
 
     /// Searches a whole project for what carries this object's mark. It is for when the record is lost.
     pub fn marked(&self, project: &Project, kinds: &[ResourceKind]) -> Result<Vec<ResourceId>, Halt> {
+        let read = |all: &Collection| match all.is_filed_by_description() {
+            true => self.world.children(all, &self.mark.description()),
+            false => self.world.list(all),
+        };
         // Every list is asked for before the first can halt the pass.
         let lists = kinds.iter().map(|kind| Collection::everywhere(project, *kind));
-        let lists: Vec<_> =
-            lists.map(|all| self.world.list(&all).map_err(|unread| Halt::unread(&all, unread))).collect();
+        let lists: Vec<_> = lists.map(|all| read(&all).map_err(|unread| Halt::unread(&all, unread))).collect();
         let mut ids = Vec::new();
         for list in lists {
             let ours = list?.into_iter().filter(|resource| Mark::on(resource).as_ref() == Some(&self.mark));

@@ -80,7 +80,8 @@ pub fn plan<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board)
     let (status, transitions) = summary::report(pass.object, &decision, stance, pass.now);
     let gone = stance == Stance::Gone;
     let stalled = decision.outcome.blocker().is_some_and(|blocker| blocker.cause.needs_edit());
-    let settled = matches!(decision.outcome, Outcome::Ready(_)) || stalled;
+    let finished = decision.facts.iter().any(|it| (it.type_, it.status) == (ConditionType::Finished, true.into()));
+    let settled = matches!(decision.outcome, Outcome::Ready(_)) || stalled || finished;
     Some(Plan {
         proof: if gone { Proof::Everything } else { proof(pass, &decision, &record, &notices, board) },
         at_rest: settled && decision.steps.is_empty() && pass.flight.running.is_empty(),

@@ -61,7 +61,7 @@ impl World for Snapshot {
     }
 
     fn children(&self, collection: &Collection, parent: &str) -> Result<Vec<Arc<Resource>>, Unread> {
-        Ok(self.list(collection)?.into_iter().filter(|item| item.parent_name() == Some(parent)).collect())
+        Ok(self.list(collection)?.into_iter().filter(|item| item.maker_in(collection) == Some(parent)).collect())
     }
 
     fn expect_change(&self, _: &Collection) {}

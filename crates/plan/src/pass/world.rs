@@ -40,7 +40,7 @@ pub trait World {
 
     fn list(&self, collection: &Collection) -> Result<Vec<Arc<Resource>>, Unread>;
 
-    /// The items that `parent` made: the VMs of one group.
+    /// The items that `parent` made: the VMs of one group. See [`Resource::maker_in`].
     fn children(&self, collection: &Collection, parent: &str) -> Result<Vec<Arc<Resource>>, Unread>;
 
     /// Says that a collection lags behind something else that the pass saw, so that it is listed again soon.

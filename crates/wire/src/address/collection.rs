@@ -165,6 +165,12 @@ impl Collection {
         *self.selector() == Selector::Everywhere
     }
 
+    /// The project-wide lists that grow with the number of slices, in which each slice has to find its own quickly.
+    pub fn is_filed_by_description(&self) -> bool {
+        self.is_everywhere()
+            && matches!(self.kind(), Kind::InstanceTemplate | Kind::ResourcePolicy | Kind::InstanceGroupManager)
+    }
+
     /// The API that is read for this collection.
     pub fn api(&self) -> Api {
         self.parent().map_or(self.kind().api(), |parent| parent.collection().api())

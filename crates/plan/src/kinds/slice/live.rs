@@ -154,7 +154,9 @@ impl Live {
             Health::Empty if running.is_some() && !notes.emptied => Health::Requested(None),
             Health::Empty | Health::Failed(_) if running.is_some() => Health::Draining,
             Health::Requested(None) if self.hosts == 1 && running.is_none() => Health::Requested(self.vm_error(look)?),
-            Health::Empty | Health::Failed(_) | Health::Draining if !notes.emptied && self.run_is_over(pass, notes, look)? => {
+            Health::Empty | Health::Failed(_) | Health::Draining
+                if !notes.emptied && self.run_is_over(pass, notes, look)? =>
+            {
                 Health::Finished
             }
             Health::Empty if !notes.emptied => match health::bulk_error(id, &self.group, &self.terms) {
@@ -179,7 +181,9 @@ impl Live {
     /// cloud alone: a run cannot end sooner than its length after the last write to its group.
     fn run_is_over(&self, pass: &Pass<TpuSlice>, notes: &Notes, look: &Look) -> Result<bool, Halt> {
         let Some(run) = self.terms.max_run().filter(|_| pass.failure(&self.id).is_none()) else { return Ok(false) };
-        if notes.finished { return Ok(true); }
+        if notes.finished {
+            return Ok(true);
+        }
         let end_from = |start: Timestamp| start.checked_add(run).ok();
         let is_ahead = |end: Timestamp| end.duration_since(pass.now) > CLOCK_SLACK;
         let mut vm_ends = self.vms.iter().filter_map(|vm| {

@@ -111,8 +111,10 @@ pub(super) fn report(
 
 /// The reservations of the choices in use set the conditions. Those that older groups are still on add their end.
 fn report_reservations(pass: &Pass<TpuSlice>, observed: &Observed, decision: &mut Decision<TpuSlice>) {
-    let offered = observed.replicas.iter().filter_map(|it| Some((it.offer.supply.as_ref()?, it.offer.preflight.clone())));
-    let held = observed.groups().filter_map(|live| Some((live.supply.as_ref()?, live.lapse.clone().map_or(Ok(()), Err))));
+    let offered =
+        observed.replicas.iter().filter_map(|it| Some((it.offer.supply.as_ref()?, it.offer.preflight.clone())));
+    let held =
+        observed.groups().filter_map(|live| Some((live.supply.as_ref()?, live.lapse.clone().map_or(Ok(()), Err))));
     let mut seen = BTreeSet::new();
     for (supply, preflight) in offered.chain(held).filter(|(supply, _)| seen.insert(&supply.id)) {
         supply.report(&preflight, pass.now, decision);

@@ -5,7 +5,7 @@ use slicekeeper_api::{ConditionType, Kind, TpuSlice, names};
 use slicekeeper_wire::compute::{InstanceGroupManager, InstanceTemplate};
 use slicekeeper_wire::{Collection, Resource, ResourceKind, Typed, Write};
 
-use crate::pass::{Purpose, Snapshot, dry_run};
+use crate::pass::{Purpose, Snapshot, TextRef, TextSource, dry_run};
 use crate::testing::{installation, now, object, pass_over};
 
 fn slice(fields: &Value) -> TpuSlice {
@@ -103,7 +103,7 @@ fn setting_or_removing_each_field_of_vm_is_visibly_deferred() {
         for (spec, built) in [(&edited, &plain), (&plain, &edited)] {
             let mut world = granted(built, |_, _| {});
             let (namespace, name, key) = ("ml".into(), "n".into(), "k".into());
-            let secret = crate::pass::TextRef { source: crate::pass::TextSource::Secret, namespace, name, key };
+            let secret = TextRef { source: TextSource::Secret, namespace, name, key };
             world.texts.insert(secret, "hush".into());
             let message = up_to_date(spec, &world);
             assert!(message.contains(&format!("vm.{field}")) && !message.contains("hush"), "{field}: {message}");
@@ -216,7 +216,9 @@ fn a_suspended_slice_stays_ready_while_its_replacement_is_held_back() {
     let built = slice(&json!({}));
     let edited = slice(&json!({"vm": {"tags": ["new"]}, "updatePolicy": "Replace", "suspend": true}));
     let mut world = granted(&built, |_, _| {});
-    world.resources.append(&mut granted(&slice(&json!({"vm": {"tags": ["new"]}})), |_, _| {}).resources.into_iter().filter(|(id, _)| id.kind() == ResourceKind::InstanceTemplate).collect());
+    let mut prepared = granted(&slice(&json!({"vm": {"tags": ["new"]}})), |_, _| {}).resources;
+    prepared.retain(|id, _| id.kind() == ResourceKind::InstanceTemplate);
+    world.resources.extend(prepared);
 
     assert!(up_to_date(&edited, &world).contains("vm.tags"));
 }
