@@ -3,10 +3,10 @@
 
 mod admission;
 mod harness;
-mod sandbox;
-mod slice;
 mod operator;
-mod sandbox;
 mod reservation;
 mod sandbox;
+mod sandbox;
+mod sandbox;
+mod slice;
 mod wire;

@@ -12,6 +12,11 @@ use crate::consumer::Differences;
 use crate::pass::{Blocker, Outcome, Own, Purpose};
 
 pub(super) fn decide(pass: &Pass, goal: &Goal, approved: Option<u64>, observed: &Observed, decision: &mut Decision) {
+    if observed.offline {
+        let note = "the draft cannot be read offline; it is submitted if future.approvedChipHours covers it";
+        decision.outcome = Outcome::Working(note.to_owned());
+        decision.warnings.push(note.to_owned());
+    }
     let (id, Some(request)) = (&observed.id, &observed.request) else { return };
     if observed.own == Some(Own::Adoptable(())) {
         decision.adopt(id);

@@ -165,3 +165,9 @@ fn a_policy_has_to_grant_the_action_the_reservation_and_the_chip_hours() {
         }
     }
 }
+
+#[test]
+fn offline_a_draft_is_not_said_to_be_missing() {
+    let plan = first_pass(&future(), &Snapshot { offline: true, ..Snapshot::default() });
+    assert!(cause(&plan).is_none() && plan.status.summary.warnings[0].contains("cannot be read offline"));
+}
