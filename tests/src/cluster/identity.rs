@@ -1,7 +1,7 @@
 //! The service account that the operator runs as, so that a verb missing from its roles fails a test.
 
+use std::fs;
 use std::path::PathBuf;
-use std::{fs, io};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::authentication::v1::TokenRequest;
@@ -15,14 +15,11 @@ use super::manifests;
 /// The roles that users install, and the account that they are bound to.
 const RBAC: &str = "deploy/rbac.yaml";
 
-/// Stands in while there is no such file.
-const UNRESTRICTED: &str = "
-kind: ServiceAccount
-metadata: {name: slicekeeper, namespace: slicekeeper-system}
----
+/// What the chart adds for `rbac.secretNamespaces: ["*"]`, so that tests can take scripts from Secrets.
+const SECRETS: &str = "
 kind: ClusterRoleBinding
-metadata: {name: slicekeeper}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+metadata: {name: slicekeeper-secret-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slicekeeper-secret-reader}
 subjects: [{kind: ServiceAccount, name: slicekeeper, namespace: slicekeeper-system}]
 ";
 
@@ -36,11 +33,8 @@ pub(crate) struct Identity {
 
 impl Identity {
     pub(super) async fn install(plane: &ControlPlane, client: &Client) -> Result<Self> {
-        let rbac = match fs::read_to_string(crate::repository().join(RBAC)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => UNRESTRICTED.to_owned(),
-            read => read?,
-        };
-        let applied = manifests::apply(client, &rbac).await.context(RBAC)?;
+        let rbac = fs::read_to_string(crate::repository().join(RBAC)).context(RBAC)?;
+        let applied = manifests::apply(client, &format!("{rbac}---{SECRETS}")).await.context(RBAC)?;
         let account = applied.iter().find(|object| object["kind"] == "ServiceAccount");
         let account = account.with_context(|| format!("{RBAC} has no ServiceAccount"))?;
         let (namespace, name) = (account.text("metadata.namespace"), account.name());

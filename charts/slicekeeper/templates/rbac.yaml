@@ -1,0 +1,69 @@
+{{- $kinds := include "slicekeeper.namespacedKinds" . | splitList " " -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "slicekeeper.metadata" (list .) }}
+  {{- with .Values.google.serviceAccount }}
+  annotations:
+    iam.gke.io/gcp-service-account: {{ quote . }}
+  {{- end }}
+---
+{{ include "slicekeeper.clusterRole" "slicekeeper-operator" }}
+rules:
+# It patches only its finalizer and its record, and can neither create nor delete an object.
+- apiGroups: [slicekeeper.dev]
+  resources:
+  {{- range $kinds }}
+  - {{ . }}
+  {{- end }}
+  verbs: [get, list, watch, patch]
+- apiGroups: [slicekeeper.dev]
+  resources:
+  {{- range $kinds }}
+  - {{ . }}/status
+  {{- end }}
+  verbs: [patch]
+- apiGroups: [slicekeeper.dev]
+  resources: [capacitypolicies]
+  verbs: [list, watch]
+# Policies select namespaces by label. Pods, nodes and events tell why a pool does not grow, and whether it is busy.
+- apiGroups: [""]
+  resources: [namespaces, nodes, pods, events]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-status]
+  verbs: [get, list, watch]
+# Its UID names an installation that was given no name.
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+---
+{{ include "slicekeeper.binding" (dict "root" . "kind" "ClusterRole" "role" "slicekeeper-operator" "namespace" "*") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "slicekeeper.metadata" (list .) }}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+---
+{{ include "slicekeeper.binding" (dict "root" . "kind" "Role" "role" "slicekeeper" "namespace" .Release.Namespace) }}
+{{- range $kind, $namespaces := dict "configmap" .Values.rbac.configMapNamespaces "secret" .Values.rbac.secretNamespaces }}
+{{- $role := printf "slicekeeper-%s-reader" $kind }}
+---
+# For startupScriptFrom and metadataFrom, in the namespaces where it is bound.
+{{ include "slicekeeper.clusterRole" $role }}
+rules:
+- apiGroups: [""]
+  resources: [{{ $kind }}s]
+  verbs: [get]
+{{- range $namespaces }}
+---
+{{ include "slicekeeper.binding" (dict "root" $ "kind" "ClusterRole" "role" $role "namespace" .) }}
+{{- end }}
+{{- end }}

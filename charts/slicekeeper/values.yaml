@@ -1,0 +1,71 @@
+# Required. The Google Cloud project of objects that name none.
+project: ""
+# Required. Marks what this operator makes. Keep it when you rebuild the cluster, and give no two live clusters the same.
+installation: ""
+# The GKE cluster that the operator runs in, as LOCATION/NAME: the cluster of pools that name none.
+cluster: ""
+# Grant nothing until a CapacityPolicy does.
+requirePolicy: false
+# More flags for `slicekeeper run`, such as --compute-writes-per-minute=600.
+extraArgs: []
+# More environment, such as RUST_LOG or HTTPS_PROXY.
+extraEnv: []
+
+image:
+  # The name that `make image` gives it. Push that image to a registry of yours, and name it here.
+  repository: localhost/slicekeeper
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:...; wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+google:
+  # The Google service account to act as through Workload Identity. Leave it empty to grant IAM roles to the
+  # Kubernetes service account itself.
+  serviceAccount: ""
+  # Without Workload Identity: a Secret with a service account's key under `key.json`.
+  keySecret: ""
+
+crds:
+  # They upgrade with the chart, and stay when it is uninstalled.
+  install: true
+
+rbac:
+  # Where `startupScriptFrom` and `metadataFrom` may read; "*" is everywhere. The operator gets `get` alone, but
+  # whoever can create a slice in such a namespace can have any of its ConfigMaps or Secrets copied to a VM.
+  configMapNamespaces: ["*"]
+  secretNamespaces: []
+
+# One leads and the others stand by.
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+# These two need the Prometheus operator's CRDs. `labels` are for its selectors.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+networkPolicy:
+  enabled: false
+  # The peers that may scrape metrics. Empty admits all.
+  metricsFrom: []
+  # Egress rules beyond DNS, HTTPS and GKE's metadata server.
+  extraEgress: []

@@ -1,0 +1,122 @@
+# Generated from the chart by `make manifests`. Do not edit.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: slicekeeper
+  namespace: slicekeeper-system
+  labels:
+    app.kubernetes.io/name: slicekeeper
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slicekeeper-operator
+  labels:
+    app.kubernetes.io/name: slicekeeper
+rules:
+# It patches only its finalizer and its record, and can neither create nor delete an object.
+- apiGroups: [slicekeeper.dev]
+  resources:
+  - capacityreservations
+  - tpuslices
+  - reservednodepools
+  - tpunodes
+  - reservationmaintenances
+  - faultyhostreports
+  verbs: [get, list, watch, patch]
+- apiGroups: [slicekeeper.dev]
+  resources:
+  - capacityreservations/status
+  - tpuslices/status
+  - reservednodepools/status
+  - tpunodes/status
+  - reservationmaintenances/status
+  - faultyhostreports/status
+  verbs: [patch]
+- apiGroups: [slicekeeper.dev]
+  resources: [capacitypolicies]
+  verbs: [list, watch]
+# Policies select namespaces by label. Pods, nodes and events tell why a pool does not grow, and whether it is busy.
+- apiGroups: [""]
+  resources: [namespaces, nodes, pods, events]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-status]
+  verbs: [get, list, watch]
+# Its UID names an installation that was given no name.
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+---
+# For startupScriptFrom and metadataFrom, in the namespaces where it is bound.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slicekeeper-configmap-reader
+  labels:
+    app.kubernetes.io/name: slicekeeper
+rules:
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get]
+---
+# For startupScriptFrom and metadataFrom, in the namespaces where it is bound.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slicekeeper-secret-reader
+  labels:
+    app.kubernetes.io/name: slicekeeper
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: slicekeeper-operator
+  labels:
+    app.kubernetes.io/name: slicekeeper
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slicekeeper-operator}
+subjects:
+- {kind: ServiceAccount, name: slicekeeper, namespace: slicekeeper-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: slicekeeper-configmap-reader
+  labels:
+    app.kubernetes.io/name: slicekeeper
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slicekeeper-configmap-reader}
+subjects:
+- {kind: ServiceAccount, name: slicekeeper, namespace: slicekeeper-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: slicekeeper
+  namespace: slicekeeper-system
+  labels:
+    app.kubernetes.io/name: slicekeeper
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: slicekeeper
+  namespace: "slicekeeper-system"
+  labels:
+    app.kubernetes.io/name: slicekeeper
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: slicekeeper}
+subjects:
+- {kind: ServiceAccount, name: slicekeeper, namespace: slicekeeper-system}
