@@ -10,17 +10,19 @@ export PATH := $(PATH):$(HOME)/.cargo/bin
 # Cargo picks the features of dependencies from the packages that are selected, so every target selects them all.
 WORKSPACE := --workspace --locked
 
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+
 .DEFAULT_GOAL := help
-.PHONY: help build demo test lint cargo
+.PHONY: help build demo test lint manifests image check-install cargo
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: cargo ## Build slicekeeper and slicekeeper-sandbox
 	cargo build $(WORKSPACE)
 
 demo: build ## Watch slicekeeper at work in a sandbox; needs no cloud account
-	@"$${CARGO_TARGET_DIR:-target}/debug/slicekeeper-sandbox" demo
+	@"$(TARGET)/debug/slicekeeper-sandbox" demo
 
 # The tests run the programs. Building those along with the tests gives both the same features, so nothing is built twice.
 test: cargo ## Run all tests, or those whose name contains ONLY=text
@@ -30,6 +32,18 @@ test: cargo ## Run all tests, or those whose name contains ONLY=text
 lint: cargo ## Check formatting, and run clippy with warnings denied
 	cargo fmt --all --check
 	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
+
+manifests: build ## Generate the CRDs, and render deploy/ from the chart
+	"$(TARGET)/debug/slicekeeper" crds > deploy/crds.yaml
+	tools=$$("$(TARGET)/debug/slicekeeper-sandbox" tools helm) && eval "$$tools" && scripts/manifests deploy
+
+image: cargo ## Build the operator's image as target/slicekeeper-image.tar; needs no Docker
+	cargo build $(WORKSPACE) --release
+	tools=$$("$(TARGET)/release/slicekeeper-sandbox" tools buildah netavark) && eval "$$tools" && \
+	  scripts/image "$(TARGET)/release/slicekeeper" "$(TARGET)/slicekeeper-image.tar"
+
+check-install: build ## Check that `cargo install` works from git and from packages; takes minutes
+	scripts/check-install --debug
 
 cargo:
 	@command -v cargo >/dev/null || { echo "cargo is missing: install Rust 1.95 or later from https://rustup.rs" >&2; exit 1; }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod admission;
+mod deploy;
 mod harness;
 mod operator;
 mod reservation;

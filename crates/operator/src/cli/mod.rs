@@ -38,6 +38,9 @@ enum Command {
     Top(top::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+    /// Answer kubectl's completion of `kubectl slicekeeper`
+    #[command(hide = true, disable_help_flag = true)]
+    KubectlComplete(completions::Words),
 }
 
 /// The `-o` flag of every command that has one.
@@ -57,6 +60,7 @@ impl Command {
             Self::Explain(args) => explain::run(args),
             Self::Top(args) => top::run(args),
             Self::Completions(args) => completions::run(args),
+            Self::KubectlComplete(words) => completions::answer_kubectl(&words),
         }
     }
 }

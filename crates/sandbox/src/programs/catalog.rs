@@ -29,6 +29,9 @@ pub enum Program {
     TofuGoogleProvider,
     Actionlint,
     Promtool,
+    Buildah,
+    /// buildah does not start without it.
+    Netavark,
     /// The directory of Google's discovery documents.
     Discovery,
 }
@@ -65,6 +68,8 @@ impl Program {
             Self::Tofu => "opentofu=1.11.5",
             Self::TofuGoogleProvider => "terraform-provider-google=7.33.0",
             Self::Actionlint => "actionlint=1.7.12",
+            Self::Buildah => "buildah=1.43.0",
+            Self::Netavark => "netavark=1.17.2",
             Self::Promtool => return Package::Promtool,
             Self::Discovery => return Package::PyPi("google-api-python-client==2.204.1"),
         })
@@ -75,6 +80,7 @@ impl Program {
         match self {
             Self::TofuGoogleProvider => "plugins".to_owned(),
             Self::Discovery => "googleapiclient/discovery_cache/documents".to_owned(),
+            Self::Netavark => "lib/podman/netavark".to_owned(),
             _ => format!("bin/{}", self.name()),
         }
     }
