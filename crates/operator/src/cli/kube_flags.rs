@@ -36,6 +36,10 @@ impl KubeFlags {
         Ok(config.try_into()?)
     }
 
+    pub(super) fn is_all_namespaces(&self) -> bool {
+        self.all_namespaces
+    }
+
     /// The objects of one kind in the namespace asked for, or in all.
     pub(super) fn api<K>(&self, client: &kube::Client) -> kube::Api<K>
     where

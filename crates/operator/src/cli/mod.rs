@@ -10,6 +10,7 @@ mod kube_flags;
 mod plan;
 mod run;
 mod top;
+mod why;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -30,6 +31,8 @@ enum Command {
     Run(run::Args),
     /// Check manifests offline, and show the requests that a first apply would send to Google
     Plan(plan::Args),
+    /// Say why a pod, a job or an object of ours is waiting
+    Why(why::Args),
     /// Print the CustomResourceDefinitions, ready for `kubectl apply -f -`
     Crds,
     /// Name the cause and remedy of an error from Google or the cluster autoscaler
@@ -56,6 +59,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args),
             Self::Plan(args) => plan::run(args),
+            Self::Why(args) => why::run(args),
             Self::Crds => crds::run(),
             Self::Explain(args) => explain::run(args),
             Self::Top(args) => top::run(args),

@@ -37,6 +37,14 @@ impl Publisher {
         if !event.warning && self.0.capacity() < QUEUE / 2 {
             return;
         }
+        let about = event.pod.map_or(about, |(pod, uid)| ObjectReference {
+            api_version: Some("v1".to_owned()),
+            kind: Some("Pod".to_owned()),
+            namespace: Some(pod.namespace),
+            name: Some(pod.name),
+            uid: Some(uid),
+            ..ObjectReference::default()
+        });
         let now = Some(Time(jiff::Timestamp::now()));
         let stem: String = about.name.iter().flat_map(|name| name.split('.').next()).collect();
         _ = self.0.try_send(core::Event {

@@ -35,6 +35,8 @@ pub(crate) enum Interest {
     Text(TextRef),
     /// What runs on the nodes of a pool.
     Occupancy(Box<str>),
+    /// The waiting pods and the autoscaler.
+    Scaling,
 }
 
 #[derive(Default)]

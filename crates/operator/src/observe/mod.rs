@@ -114,6 +114,7 @@ impl Observer {
                     known.feeds.get_mut(&key).into_iter().for_each(Feed::stir)
                 }
                 Interest::Text(reference) if !known.texts.contains_key(&reference) => self.start_text(known, reference),
+                Interest::Scaling => self.follow_scaling(known),
                 Interest::Occupancy(pool) => self.follow_occupancy(known, pool),
                 _ => {}
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kube::runtime::reflector::ObjectRef;
 use slicekeeper_api::{CapacityPolicy, CapacityReservation, Kind};
-use slicekeeper_plan::cluster::Occupancy;
+use slicekeeper_plan::cluster::{Occupancy, Scaling};
 use slicekeeper_plan::pass::{Board, Notice, ObjectKey, Posted, TextRef, Topic, Unread, World};
 use slicekeeper_plan::policy::Grants;
 use slicekeeper_wire::{Collection, Resource, ResourceId};
@@ -100,6 +100,11 @@ impl World for View<'_> {
     fn occupancy(&self, pool: &str) -> Result<Occupancy, Unread> {
         self.note(Interest::Occupancy(pool.into()));
         self.known.cluster.occupancy(pool)
+    }
+
+    fn scaling(&self) -> Result<&Scaling, Unread> {
+        self.note(Interest::Scaling);
+        self.known.cluster.scaling()
     }
 
     fn policies(&self) -> Vec<CapacityPolicy> {

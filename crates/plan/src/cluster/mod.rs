@@ -1,15 +1,26 @@
 //! The Kubernetes side of a node pool, as plain data: the pods that run on it, those that wait, and what they fit.
 
+mod needs;
 mod occupancy;
+mod offer;
+mod scaling;
 
+pub use needs::Needs;
 pub use occupancy::{Occupancy, PodName, is_workload};
+pub(crate) use offer::{Misfit, Offer};
+pub use scaling::{FAILED_SCALE_UP, NOT_TRIGGER_SCALE_UP, NewNode, Remark, Scaling, TRIGGERED_SCALE_UP, WaitingPod};
 
 /// GKE's label on every node, with the name of its pool.
 pub const NODE_POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
 pub(crate) const PLACEMENT_POLICY_LABEL: &str = "cloud.google.com/placement-policy-name";
 pub(crate) const QUEUED_TAINT: &str = "cloud.google.com/gke-queued";
+
+const TPU: &str = "google.com/tpu";
+const GPU: &str = "nvidia.com/gpu";
 /// The extended resources of accelerators, which are also the keys of their taints.
-const ACCELERATORS: [&str; 2] = ["google.com/tpu", "nvidia.com/gpu"];
+const ACCELERATORS: [&str; 2] = [TPU, GPU];
+const TPU_LABELS: [&str; 2] = ["cloud.google.com/gke-tpu-accelerator", "cloud.google.com/gke-tpu-topology"];
+const GPU_LABEL: &str = "cloud.google.com/gke-accelerator";
 
 /// Whether GKE puts a taint of this key on nodes by itself.
 pub(crate) fn is_gke_taint(key: &str) -> bool {

@@ -9,9 +9,11 @@ mod codes;
 mod concepts;
 mod quota;
 mod reading;
+pub(crate) mod scale_up;
 mod steady;
 #[cfg(test)]
 mod tests;
+pub mod why;
 mod wording;
 
 use slicekeeper_api::Cause;

@@ -5,6 +5,7 @@ use slicekeeper_api::{ConditionStatus, ConditionType};
 use slicekeeper_wire::{ResourceId, Write};
 
 use super::{Blocker, Pass, Reconciled};
+use crate::cluster::PodName;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -102,11 +103,17 @@ pub struct Event {
     pub warning: bool,
     pub reason: String,
     pub note: String,
+    /// The pod that it goes on in place of the object, with its UID.
+    pub pod: Option<(PodName, String)>,
 }
 
 impl Event {
     pub fn normal(reason: impl ToString, note: impl Into<String>) -> Self {
-        Self { warning: false, reason: reason.to_string(), note: note.into() }
+        Self { warning: false, reason: reason.to_string(), note: note.into(), pod: None }
+    }
+
+    pub fn on_pod(self, pod: PodName, uid: &str) -> Self {
+        Self { pod: Some((pod, uid.to_owned())), ..self }
     }
 
     pub fn warning(reason: impl ToString, note: impl Into<String>) -> Self {

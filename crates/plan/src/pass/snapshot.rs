@@ -11,7 +11,7 @@ use super::{
     Blocker, Board, Flight, Installation, Notice, ObjectKey, Pass, Plan, Posted, Reconciled, TextRef, Topic, Unread,
     World, plan,
 };
-use crate::cluster::Occupancy;
+use crate::cluster::{Occupancy, Scaling};
 
 /// More rounds than the longest chain of writes that depend on each other.
 const MOST_ROUNDS: usize = 8;
@@ -24,6 +24,7 @@ pub struct Snapshot {
     pub texts: BTreeMap<TextRef, String>,
     /// By the name of the pool.
     pub occupancy: BTreeMap<String, Occupancy>,
+    pub scaling: Scaling,
     /// The notices of other objects.
     pub posted: Vec<Arc<Posted>>,
     pub offline: bool,
@@ -78,6 +79,10 @@ impl World for Snapshot {
 
     fn occupancy(&self, pool: &str) -> Result<Occupancy, Unread> {
         Ok(self.occupancy.get(pool).cloned().unwrap_or_default())
+    }
+
+    fn scaling(&self) -> Result<&Scaling, Unread> {
+        Ok(&self.scaling)
     }
 
     fn policies(&self) -> Vec<CapacityPolicy> {

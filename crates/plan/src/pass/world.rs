@@ -6,7 +6,7 @@ use std::sync::Arc;
 use slicekeeper_api::{CapacityPolicy, CapacityReservation};
 use slicekeeper_wire::{ApiError, Collection, Resource, ResourceId};
 
-use crate::cluster::Occupancy;
+use crate::cluster::{Occupancy, Scaling};
 
 /// Why a read has no answer.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +53,9 @@ pub trait World {
 
     /// What runs on the nodes of the operator's cluster that belong to a pool of this name.
     fn occupancy(&self, pool: &str) -> Result<Occupancy, Unread>;
+
+    /// The pods of the operator's cluster that wait for accelerators, and what its autoscaler says.
+    fn scaling(&self) -> Result<&Scaling, Unread>;
 
     fn policies(&self) -> Vec<CapacityPolicy>;
 

@@ -1,10 +1,12 @@
 //! What the operator's own cluster shows of node pools. Nothing here is read until a pool asks for it.
 
+mod digest;
 mod occupancy;
+mod watches;
 
 use std::collections::HashMap;
 
-use slicekeeper_plan::cluster::Occupancy;
+use slicekeeper_plan::cluster::{Occupancy, Scaling};
 use slicekeeper_plan::pass::Unread;
 use slicekeeper_wire::ApiError;
 
@@ -14,9 +16,15 @@ const PAGE: u32 = 100;
 #[derive(Default)]
 pub(super) struct Cluster {
     occupancy: HashMap<Box<str>, Result<Occupancy, Unread>>,
+    /// Present while the watches run.
+    digest: Option<digest::Digest>,
 }
 
 impl Cluster {
+    pub(super) fn scaling(&self) -> Result<&Scaling, Unread> {
+        self.digest.as_ref().ok_or(Unread::NotYet)?.scaling()
+    }
+
     pub(super) fn occupancy(&self, pool: &str) -> Result<Occupancy, Unread> {
         self.occupancy.get(pool).cloned().unwrap_or(Err(Unread::NotYet))
     }

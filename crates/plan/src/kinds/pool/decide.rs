@@ -8,7 +8,7 @@ use slicekeeper_wire::{Write, last_segment};
 use super::goal::{self, Goal, Limits};
 use super::memory::Memory;
 use super::observe::{Live, Observed, Replica, State};
-use super::{PoolPass, edits, health, requests, status};
+use super::{PoolPass, edits, growth, health, requests, status};
 use crate::capacity::Queue;
 use crate::consumer::Rollout;
 use crate::pass::{Blocker, Board, Decision, Fact, Outcome, Own, Purpose};
@@ -38,7 +38,7 @@ pub(super) fn decide(
     let Planner { mut decision, queue, editing, .. } = planner;
     decision.status = status::of(pass, goal, observed, ready);
     decision.status.queue_position =
-        queue.and_then(|queue| observed.replicas.iter().filter_map(|replica| queue.place(&replica.id)).min());
+        queue.as_ref().and_then(|queue| observed.replicas.iter().filter_map(|replica| queue.place(&replica.id)).min());
     decision.outcome = match Outcome::worst(outcomes) {
         None | Some(Outcome::Ready(_)) => Outcome::Ready(status::ready_message(goal)),
         Some(outcome) => outcome,
@@ -47,6 +47,7 @@ pub(super) fn decide(
         decision.facts.push(Fact::fails(ConditionType::UpToDate, "Updating", format!("changing {fields} in place")));
     }
     status::add_facts(pass, goal, observed, &mut decision);
+    growth::report(pass, goal, observed, queue.as_ref(), board, &mut decision);
     decision
 }
 

@@ -6,11 +6,14 @@ mod compare;
 mod decide;
 mod edits;
 mod goal;
+mod growth;
 mod health;
 mod memory;
 mod observe;
 mod requests;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use slicekeeper_api::{Cause, ReservedNodePool};
 use slicekeeper_wire::gke::{NodePool, Status};

@@ -9,6 +9,7 @@ use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Zone, last_segment}
 use super::busy::Work;
 use super::compare::{self, Comparison};
 use super::goal::{Goal, Limits, Names};
+use super::growth::Signs;
 use super::{PoolPass, edits, requests};
 use crate::capacity::{ReservationPath, Source, Supply};
 use crate::catalog::{self, Api, Shape};
@@ -25,6 +26,7 @@ pub struct Observed {
     pub(super) supply: Option<Supply>,
     /// Whether the spec can be built, apart from room.
     pub(super) preflight: Result<(), Blocker>,
+    pub(super) signs: Signs,
 }
 
 pub(super) struct Replica {
@@ -101,7 +103,8 @@ pub(super) fn observe(pass: &PoolPass, goal: &Goal, look: &Look) -> Result<Obser
         (None, Some(supply)) => supply.preflight(&goal.shape, goal.local_ssds, Api::Gke, pass.now),
         (None, None) => Ok(()),
     };
-    Ok(Observed { replicas, surplus, policy, old_policies, supply, preflight })
+    let observed = Observed { replicas, surplus, policy, old_policies, supply, preflight, signs: Signs::default() };
+    Ok(Observed { signs: Signs::observe(pass, goal, &observed, look)?, ..observed })
 }
 
 /// Everything in the cloud under the object's names, for when the record has been lost.

@@ -1,0 +1,77 @@
+//! What a pod asks of a node.
+
+use k8s_openapi::api::core::v1::{Container, NodeSelectorRequirement, PodSpec, Toleration};
+use slicekeeper_api::{Taint, names};
+
+use super::{ACCELERATORS, GPU_LABEL, NODE_POOL_LABEL, TPU_LABELS};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Needs {
+    /// A node has to meet every rule of one of these. The node selector is part of each.
+    pub(super) choices: Vec<Vec<NodeSelectorRequirement>>,
+    tolerations: Vec<Toleration>,
+    /// The accelerator's resource name and how many of it.
+    pub(super) chips: Option<(&'static str, u32)>,
+}
+
+impl Needs {
+    /// `None` for a pod that neither asks for accelerators nor selects a pool.
+    pub fn of(pod: &PodSpec) -> Option<Self> {
+        let equals = |(key, value): (&String, &String)| NodeSelectorRequirement {
+            key: key.clone(),
+            operator: "In".to_owned(),
+            values: Some(vec![value.clone()]),
+        };
+        let selector: Vec<_> = pod.node_selector.iter().flatten().map(equals).collect();
+        let affinity = pod.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
+        let required = affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+        let terms = required.iter().flat_map(|required| &required.node_selector_terms);
+        let mut choices: Vec<Vec<_>> = terms
+            .map(|term| selector.iter().chain(term.match_expressions.iter().flatten()).cloned().collect())
+            .collect();
+        if choices.is_empty() {
+            choices.push(selector);
+        }
+        let chips = ACCELERATORS.into_iter().map(|name| (name, requested(pod, name))).find(|(_, count)| *count > 0);
+        // Every pod tolerates the taints of a node in trouble, and no pool has them.
+        let is_usual = |it: &&Toleration| it.key.as_ref().is_some_and(|key| key.starts_with("node.kubernetes.io/"));
+        let tolerations = pod.tolerations.iter().flatten().filter(|it| !is_usual(it)).cloned().collect();
+        let needs = Self { choices, tolerations, chips };
+        (needs.is_about_accelerators() || needs.selects(|key| key == NODE_POOL_LABEL)).then_some(needs)
+    }
+
+    /// False for a pod that only selects a GKE pool by name, which may be any pool.
+    pub fn is_about_accelerators(&self) -> bool {
+        self.chips.is_some()
+            || self.selects(|key| key == names::POOL_LABEL || key == GPU_LABEL || TPU_LABELS.contains(&key))
+    }
+
+    fn selects(&self, is_key: impl Fn(&str) -> bool) -> bool {
+        self.choices.iter().flatten().any(|rule| rule.operator == "In" && is_key(&rule.key))
+    }
+
+    /// GKE adds the toleration of an accelerator's taint to a pod that asks for it.
+    pub(super) fn tolerates(&self, taint: &Taint) -> bool {
+        let is = |field: &Option<String>, text: &str| field.as_deref().unwrap_or_default() == text;
+        let covers = |it: &Toleration| {
+            let any_value = is(&it.operator, "Exists");
+            (is(&it.effect, "") || is(&it.effect, &taint.effect.to_string()))
+                && (is(&it.key, &taint.key) || (any_value && is(&it.key, "")))
+                && (any_value || is(&it.value, taint.value.as_deref().unwrap_or_default()))
+        };
+        self.chips.is_some_and(|(resource, _)| resource == taint.key) || self.tolerations.iter().any(covers)
+    }
+}
+
+/// Containers and sidecars run together, and each other init container alone.
+fn requested(pod: &PodSpec, resource: &str) -> u32 {
+    let of = |container: &Container| {
+        let resources = container.resources.as_ref();
+        let mut amounts = resources.iter().flat_map(|it| [&it.limits, &it.requests]).flatten();
+        amounts.find_map(|amounts| amounts.get(resource)?.0.parse().ok()).unwrap_or(0)
+    };
+    let (sidecars, steps): (Vec<_>, Vec<_>) =
+        pod.init_containers.iter().flatten().partition(|it| it.restart_policy.is_some());
+    let together = pod.containers.iter().chain(sidecars).map(of).fold(0, u32::saturating_add);
+    steps.into_iter().map(of).fold(together, u32::max)
+}

@@ -1,0 +1,226 @@
+//! Whether the autoscaler can grow a pool: what to read for the answer, and where the answer goes.
+
+use jiff::Timestamp;
+use slicekeeper_api::{Cause, ConditionType, ReservedNodePool};
+use slicekeeper_wire::compute::{GroupError, ManagedInstance, ResizeRequest};
+use slicekeeper_wire::{Collection, ResourceId, Typed};
+
+use super::goal::Goal;
+use super::observe::{Live, Observed, Replica};
+use super::{PoolPass, busy, is_passing, status};
+use crate::capacity::Queue;
+use crate::cluster::{Offer, Scaling};
+use crate::diagnosis::autoscaler::NotTriggerScaleUp;
+use crate::diagnosis::scale_up::cluster::{Account, Pools};
+use crate::diagnosis::scale_up::google::{self, Past};
+use crate::diagnosis::scale_up::{Report, Reserved, conclude};
+use crate::diagnosis::why;
+use crate::pass::{Blocker, Board, Decision, Event, Fact, Halt, Look, Outcome, Unread};
+
+/// The pods of a job all wait for the same reason.
+const MOST_PODS_TOLD: usize = 16;
+
+/// The signs of a failing scale-up.
+#[derive(Default)]
+pub(super) struct Signs {
+    account: Account,
+    /// Why the pool's pods and events are out of sight.
+    blind: Option<&'static str>,
+    open: Vec<Report>,
+    past: Vec<Past>,
+}
+
+fn wanted(observed: &Observed) -> impl Iterator<Item = &Live> {
+    observed.replicas.iter().filter_map(Replica::owned)
+}
+
+fn was_failing(pass: &PoolPass) -> bool {
+    pass.object.status.as_ref().is_some_and(|status| status.summary.is_true(ConditionType::FailedScaleUp))
+}
+
+impl Signs {
+    pub(super) fn observe(pass: &PoolPass, goal: &Goal, observed: &Observed, look: &Look) -> Result<Self, Halt> {
+        let mut signs = Self::default();
+        let by_flag = busy::is_local_by_flag(pass, Some(&goal.names.cluster));
+        let was_waiting = pass.object.status.as_ref().is_some_and(|status| status.summary.pending.is_some());
+        match (by_flag != Some(false)).then(|| look.world().scaling()) {
+            None => signs.blind = Some("the pool is in another cluster"),
+            // Only a report that rests on the watches has to wait for them.
+            Some(Err(Unread::NotYet)) if was_waiting && wanted(observed).next().is_some() => return Err(Halt::NotYet),
+            Some(Err(Unread::NotYet)) => {}
+            Some(Err(Unread::Failed(_))) => signs.blind = Some("the operator cannot watch pods and events"),
+            Some(Ok(scaling)) => {
+                let is_local = by_flag.is_some() || wanted(observed).any(|live| shows(scaling, live));
+                signs.account = account(pass, goal, observed, scaling, is_local);
+                let is_unknown = !is_local && signs.account.pods.is_empty();
+                signs.blind = is_unknown.then_some("nothing shows that the pool is in the operator's cluster");
+                wanted(observed).for_each(|live| follow_autoscaler(scaling, live, look));
+            }
+        }
+        for live in wanted(observed) {
+            signs.ask_google(pass, live, look)?;
+        }
+        Ok(signs)
+    }
+
+    /// A group's errors cost calls from the quota for writes, so each list is read only while it can explain something.
+    fn ask_google(&mut self, pass: &PoolPass, live: &Live, look: &Look) -> Result<(), Halt> {
+        let (nodes, is_blind) = (live.groups.nodes(), self.blind.is_some());
+        let is_needed = is_blind || !self.account.pods.is_empty() || nodes < live.minimum();
+        if !is_needed || nodes >= live.maximum() {
+            return Ok(());
+        }
+        let is_short = nodes < live.groups.target();
+        let has_grown = pass
+            .object
+            .status
+            .iter()
+            .flat_map(|status| &status.pools)
+            .any(|reported| reported.name == live.pool.name && reported.nodes < nodes);
+        let told = self.account.reports(ToString::to_string);
+        let is_unexplained = !told.is_empty() && !told.iter().any(Report::names_a_cause);
+        let needs_log = is_unexplained || (is_blind && was_failing(pass) && !has_grown);
+        let asks_at_once =
+            live.shape.is_multi_host() || live.pool.config.flex_start || live.pool.queued_provisioning.enabled;
+        for (id, _) in &live.groups.found {
+            if is_short {
+                let instances = list::<ManagedInstance>(look, Collection::managed_instances, id)?;
+                self.open.extend(google::of_instances(id, &instances));
+            }
+            if asks_at_once {
+                let requests = list::<ResizeRequest>(look, Collection::resize_requests, id)?;
+                self.open.extend(google::of_open_request(id, &requests));
+                self.past.extend(google::of_failed_request(id, &requests, pass.now));
+            }
+            if needs_log {
+                self.past.extend(google::of_log(
+                    id,
+                    &list::<GroupError>(look, Collection::group_errors, id)?,
+                    pass.now,
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A list that cannot be read leaves the diagnosis poorer, and blocks nothing.
+fn list<T: Typed + Clone>(look: &Look, of: fn(&ResourceId) -> Collection, group: &ResourceId) -> Result<Vec<T>, Halt> {
+    Ok(Halt::tolerate(look.list(&of(group)))?.unwrap_or_default())
+}
+
+/// Whether the cluster's autoscaler or nodes show that a pool is one of its own.
+fn shows(scaling: &Scaling, live: &Live) -> bool {
+    live.pool.instance_group_urls.iter().any(|url| scaling.status.group(url).is_some())
+        || scaling.new_nodes.get(&live.pool.name).is_some_and(|node| live.groups.made(&node.name))
+}
+
+/// The autoscaler's record changes sooner than our list of groups does.
+fn follow_autoscaler(scaling: &Scaling, live: &Live, look: &Look) {
+    for (id, group) in &live.groups.found {
+        let target = scaling.status.group(&id.to_string()).map(|entry| entry.health.cloud_provider_target);
+        if target.is_some_and(|target| target != group.size()) || live.groups.nodes() < live.groups.target() {
+            look.world().expect_change(id.collection());
+        }
+    }
+}
+
+fn account(pass: &PoolPass, goal: &Goal, observed: &Observed, scaling: &Scaling, is_local: bool) -> Account {
+    if scaling.pods.is_empty() {
+        return Account::default();
+    }
+    let status = status::of(pass, goal, observed, 0);
+    let Some(offer) = Offer::of(&pass.object.spec, &status) else { return Account::default() };
+    let groups: Vec<_> = wanted(observed).flat_map(|live| &live.pool.instance_group_urls).map(String::as_str).collect();
+    let grown: Option<Timestamp> =
+        wanted(observed).filter_map(|live| Some(scaling.new_nodes.get(&live.pool.name)?.created)).max();
+    let zone = status.zone.as_deref().unwrap_or_default();
+    Account::of(
+        scaling,
+        &Pools { offer: &offer, zone, groups: &groups, is_local, grown_at: grown.max(pass.memory().grown_at) },
+    )
+}
+
+/// Sets `FailedScaleUp`, makes a failing pool Pending, and tells the pods that wait.
+pub(super) fn report(
+    pass: &PoolPass,
+    goal: &Goal,
+    observed: &Observed,
+    queue: Option<&Queue>,
+    board: &dyn Board,
+    decision: &mut Decision<ReservedNodePool>,
+) {
+    let Signs { account, blind, open, past } = &observed.signs;
+    decision.memory.grown_at = account.growth_to_remember();
+    let mut reports = open.clone();
+    reports.extend(account.reports(|pod| pod.shown_to(&pass.key, board)));
+    for Past { report, expires } in past {
+        // With no pods in sight, a recent failure is all there is to go by.
+        reports.push(Report { is_current: blind.is_some(), ..report.clone() });
+        decision.wake_at(*expires);
+    }
+    let earlier = pass.object.status.as_ref().and_then(|status| status.summary.pending.as_ref());
+    let earlier = earlier.filter(|_| was_failing(pass));
+    let limit = blind.map(|why| format!(" (from Google's side alone: {why})")).unwrap_or_default();
+    let failure =
+        wanted(observed).next().and_then(|live| conclude(&reports, reserved(goal, observed, live, queue), earlier));
+    match failure {
+        Some(mut blocker) => {
+            if !blocker.message.ends_with(&limit) {
+                blocker.message += &limit;
+            }
+            decision.facts.push(Fact::holds(ConditionType::FailedScaleUp, blocker.cause, &blocker.message));
+            if !decision.outcome.blocker().is_some_and(|other| other.cause.needs_edit()) {
+                decision.outcome = Outcome::Blocked(blocker);
+            }
+        }
+        None => {
+            let message = format!("no scale-up is failing{limit}");
+            decision.facts.push(Fact::fails(ConditionType::FailedScaleUp, "NoFailure", message));
+            if let (Outcome::Ready(_), Some(blocker)) = (&decision.outcome, at_maximum(pass, observed, board)) {
+                decision.outcome = Outcome::ReadyButWaiting(blocker);
+            }
+        }
+    }
+    tell_pods(pass, account, decision);
+}
+
+fn reserved(goal: &Goal, observed: &Observed, live: &Live, queue: Option<&Queue>) -> Reserved {
+    let Some(bound) = live.reservation_id(goal) else { return Reserved::No };
+    let supply = observed.supply.as_ref().filter(|supply| supply.id == bound && live.differences.is_empty());
+    match (supply, &observed.preflight) {
+        (Some(_), Err(blocker)) if !is_passing(blocker.cause) => Reserved::Unfit(blocker.clone()),
+        (Some(supply), Ok(())) if supply.stock().is_some() => {
+            queue.and_then(|queue| queue.shortage(&live.shape)).map_or(Reserved::Sound, Reserved::Full)
+        }
+        _ => Reserved::Unverified,
+    }
+}
+
+/// The autoscaler words this in several ways, some of them misleading, so the sizes are compared here.
+fn at_maximum(pass: &PoolPass, observed: &Observed, board: &dyn Board) -> Option<Blocker> {
+    let (pod, veto) = observed.signs.account.passed_over()?;
+    let nodes = wanted(observed).map(|live| live.groups.nodes()).fold(0, u32::saturating_add);
+    let is_full = nodes > 0 && wanted(observed).all(|live| live.groups.nodes() >= live.maximum());
+    let is_sliced = wanted(observed).any(|live| live.shape.is_multi_host());
+    // The autoscaler lists its reasons in random order.
+    let reasons = NotTriggerScaleUp::parse(&veto.message).map(|event| event.reasons);
+    let words = reasons.iter().flatten().next().map_or(&veto.message, |first| &first.text);
+    is_full.then(|| why::at_maximum(nodes, is_sliced).evidence(pod.shown_to(&pass.key, board), &veto.reason, words))
+}
+
+/// Anyone who can see a pod can read its Events, so they name nothing of another namespace. They hold no figures
+/// either, and so are sent once for each cause.
+fn tell_pods(pass: &PoolPass, account: &Account, decision: &mut Decision<ReservedNodePool>) {
+    let cause = decision.outcome.blocker().map(|blocker| blocker.cause);
+    let Some(cause) = cause.filter(|cause| *cause != Cause::WorkloadsRunning) else { return };
+    for pod in account.pods.iter().take(MOST_PODS_TOLD) {
+        let pool =
+            if pod.name.namespace == pass.key.namespace { pass.key.to_string() } else { "its node pool".to_owned() };
+        let (remedy, name) = (cause.remedy(), &pod.name.name);
+        let note = format!(
+            "{pool} cannot add a node for this pod: {cause}; {remedy}. For details: slicekeeper why pod/{name}"
+        );
+        decision.events.push(Event::warning(cause, note).on_pod(pod.name.clone(), &pod.uid));
+    }
+}
