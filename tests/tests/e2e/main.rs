@@ -7,7 +7,5 @@ mod harness;
 mod operator;
 mod reservation;
 mod sandbox;
-mod sandbox;
-mod sandbox;
 mod slice;
 mod wire;
