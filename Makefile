@@ -13,7 +13,7 @@ WORKSPACE := --workspace --locked
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test lint manifests image check-install cargo
+.PHONY: help build demo test lint bench manifests image check-install cargo
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -32,6 +32,10 @@ test: cargo ## Run all tests, or those whose name contains ONLY=text
 lint: cargo ## Check formatting, and run clippy with warnings denied
 	cargo fmt --all --check
 	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
+
+bench: cargo ## Measure the release build beside OpenTofu, or only PARTS="peer thousand"; Linux, about 20 minutes
+	cargo build $(WORKSPACE) --release
+	"$(TARGET)/release/bench" $(PARTS)
 
 manifests: build ## Generate the CRDs, and render deploy/ from the chart
 	"$(TARGET)/debug/slicekeeper" crds > deploy/crds.yaml

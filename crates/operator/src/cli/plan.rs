@@ -168,6 +168,9 @@ fn print(out: &mut impl Write, reports: &[Report]) -> io::Result<()> {
         }
         writeln!(out)?;
     }
+    if reports.is_empty() {
+        return writeln!(out, "The input has no slicekeeper objects.");
+    }
     writeln!(out, "{} valid, {invalid} invalid", reports.len() - invalid)
 }
 

@@ -1,0 +1,152 @@
+//! A fresh control plane and emulator, and a watch that knows which slices are Ready.
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::api::{DynamicObject, PostParams};
+use kube::core::ApiResource;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use slicekeeper_api::TpuSlice;
+use slicekeeper_sandbox::control_plane::{ControlPlane, Options};
+use slicekeeper_sandbox::emulator::{Controls, Emulator, Settings};
+use slicekeeper_sandbox::operator::{Access, Launch};
+use slicekeeper_sandbox::process::{Process, ScratchDir};
+use tokio_util::task::AbortOnDropHandle;
+
+pub(crate) const CONNECTIONS: usize = 16;
+pub(crate) const UNLIMITED: [&str; 2] = ["--compute-writes-per-minute", "10000000"];
+pub(crate) const ZONE: &str = "projects/demo-project/zones/us-east5-b";
+const LONGEST_WAIT: Duration = Duration::from_secs(900);
+
+pub(crate) struct Rig {
+    pub(crate) client: Client,
+    pub(crate) slices: Api<DynamicObject>,
+    pub(crate) seen: Arc<Mutex<Seen>>,
+    pub(crate) access: Access,
+    _watch: AbortOnDropHandle<()>,
+    emulator: Emulator,
+    _plane: ControlPlane,
+    pub(crate) dir: ScratchDir,
+}
+
+#[derive(Default)]
+pub(crate) struct Seen {
+    pub(crate) ready: HashSet<String>,
+    /// Versions of slices, which is to say writes to them.
+    pub(crate) versions: usize,
+    /// Times that a Ready slice stopped being so.
+    pub(crate) lapses: usize,
+}
+
+pub(crate) struct Running {
+    pub(crate) process: Process,
+    address: SocketAddr,
+}
+
+impl Rig {
+    pub(crate) async fn start() -> Result<Self> {
+        let dir = ScratchDir::new()?;
+        let emulator =
+            Emulator::start(Settings { log_bodies: false, log_size: 1_000_000, ..Settings::instant() }).await?;
+        let plane = ControlPlane::start(dir.path(), Options::default()).await?;
+        plane.install_crds(&slicekeeper_api::crds()).await?;
+        let client = plane.client().await?;
+        let slices = Api::namespaced_with(client.clone(), "default", &ApiResource::erase::<TpuSlice>(&()));
+        let seen = Arc::<Mutex<Seen>>::default();
+        let watch = AbortOnDropHandle::new(tokio::spawn(follow(slices.clone(), seen.clone())));
+        let access = Access::new(dir.path(), plane.kubeconfig(), emulator.endpoint())?;
+        Ok(Self { client, slices, seen, access, _watch: watch, emulator, _plane: plane, dir })
+    }
+
+    pub(crate) fn google(&self) -> &Controls {
+        self.emulator.controls()
+    }
+
+    pub(crate) fn launch(&self, args: &[&str]) -> Result<Running> {
+        let log = self.dir.path().join(format!("operator-{}.log", fastrand::u32(..)));
+        let (process, address) = Launch::new(&program()?, &self.access, "bench").args(args).spawn(&log)?;
+        Ok(Running { process, address })
+    }
+
+    pub(crate) async fn operator(&self, args: &[&str]) -> Result<Running> {
+        let running = self.launch(args)?;
+        until(async || Ok(running.page("readyz").await == "ok")).await?;
+        Ok(running)
+    }
+
+    /// Creates a four-host slice whose group has the same name.
+    pub(crate) async fn create(&self, name: &str, capacity: Value) -> Result<DynamicObject> {
+        let spec =
+            json!({"resourceName": name, "zone": "us-east5-b", "accelerator": "tpu-v6e-16", "capacity": capacity});
+        let slice = DynamicObject::new(name, &ApiResource::erase::<TpuSlice>(&())).data(json!({"spec": spec}));
+        Ok(self.slices.create(&PostParams::default(), &slice).await?)
+    }
+
+    /// The time from the first create until `count` more Spot slices are Ready.
+    pub(crate) async fn converge(&self, prefix: &str, count: usize) -> Result<Duration> {
+        let (began, wanted) = (Instant::now(), self.seen.lock().ready.len() + count);
+        let create =
+            |index| async move { self.create(&format!("{prefix}-{index}"), json!({"spot": {}})).await.map(drop) };
+        stream::iter(0..count).map(Ok).try_for_each_concurrent(CONNECTIONS, create).await?;
+        until(async || Ok(self.seen.lock().ready.len() >= wanted)).await?;
+        Ok(began.elapsed())
+    }
+
+    pub(crate) fn is_ready(&self, name: &str) -> bool {
+        self.seen.lock().ready.contains(name)
+    }
+}
+
+impl Running {
+    /// Empty while nothing answers.
+    pub(crate) async fn page(&self, path: &str) -> String {
+        let fetch = async {
+            reqwest::Client::builder()
+                .no_proxy()
+                .build()?
+                .get(format!("http://{}/{path}", self.address))
+                .send()
+                .await?
+                .text()
+                .await
+        };
+        fetch.await.unwrap_or_default()
+    }
+}
+
+/// The `slicekeeper` that was built with this program.
+pub(crate) fn program() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("slicekeeper"))
+}
+
+/// Returns how long it took.
+pub(crate) async fn until(holds: impl AsyncFn() -> Result<bool>) -> Result<Duration> {
+    let began = Instant::now();
+    while !holds().await? {
+        ensure!(began.elapsed() < LONGEST_WAIT, "gave up waiting");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Ok(began.elapsed())
+}
+
+async fn follow(slices: Api<DynamicObject>, seen: Arc<Mutex<Seen>>) {
+    let mut versions = watcher(slices, watcher::Config::default()).default_backoff().applied_objects().boxed();
+    while let Some(version) = versions.next().await {
+        let Ok(slice) = version else { continue };
+        let mut seen = seen.lock();
+        seen.versions += 1;
+        if slice.data["status"]["phase"] == "Ready" {
+            seen.ready.insert(slice.name_any());
+        } else if seen.ready.remove(&slice.name_any()) {
+            seen.lapses += 1;
+        }
+    }
+}
