@@ -6,6 +6,7 @@ mod deploy;
 mod harness;
 mod operator;
 mod plan;
+mod pool;
 mod reservation;
 mod sandbox;
 mod slice;

@@ -43,10 +43,13 @@ impl Signs {
         let mut signs = Self::default();
         let by_flag = busy::is_local_by_flag(pass, Some(&goal.names.cluster));
         let was_waiting = pass.object.status.as_ref().is_some_and(|status| status.summary.pending.is_some());
+        // A first list can be long, so only a report that rests on the watches waits for them.
+        let rests_on_watches = was_waiting || by_flag.is_none() || pass.memory().grown_at.is_some();
         match (by_flag != Some(false)).then(|| look.world().scaling()) {
             None => signs.blind = Some("the pool is in another cluster"),
-            // Only a report that rests on the watches has to wait for them.
-            Some(Err(Unread::NotYet)) if was_waiting && wanted(observed).next().is_some() => return Err(Halt::NotYet),
+            Some(Err(Unread::NotYet)) if rests_on_watches && wanted(observed).next().is_some() => {
+                return Err(Halt::NotYet);
+            }
             Some(Err(Unread::NotYet)) => {}
             Some(Err(Unread::Failed(_))) => signs.blind = Some("the operator cannot watch pods and events"),
             Some(Ok(scaling)) => {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use slicekeeper_api::{DeletionPolicy, UpdatePolicy};
 use slicekeeper_wire::compute::{InstanceGroupManager, ResourcePolicy};
 use slicekeeper_wire::gke::{NodePool, Status};
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Zone, last_segment};
@@ -11,7 +12,7 @@ use super::compare::{self, Comparison};
 use super::goal::{Goal, Limits, Names};
 use super::growth::Signs;
 use super::{PoolPass, edits, requests};
-use crate::capacity::{ReservationPath, Source, Supply};
+use crate::capacity::{ReservationPath, Supply};
 use crate::catalog::{self, Api, Shape};
 use crate::consumer::Differences;
 use crate::pass::{Blocker, Halt, Look, Own};
@@ -54,12 +55,19 @@ pub(super) struct Live {
     /// The reservation that it names, which after an edit is not the spec's.
     pub(super) bound: Option<ReservationPath>,
     pub(super) differences: Differences,
-    /// It lacks the affinity, and not because the spec was edited.
-    pub(super) drifted: bool,
+    pub(super) drift: Option<Drift>,
     /// The limits that it should have.
     pub(super) limits: Option<Limits>,
     /// What runs on it. Read only where the pool may be removed.
     pub(super) work: Option<Work>,
+}
+
+/// A difference that no edit of the spec explains.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Drift {
+    LostAffinity,
+    /// Someone changed the pool, or GKE stored something else than it was sent, and would do so again.
+    Other,
 }
 
 /// A pool's instance groups, which alone know its size.
@@ -178,12 +186,17 @@ impl Live {
             .then(|| shape_of(&pool, compare::topology_of(&pool, policy.as_ref())))
             .flatten();
         let bound = ReservationPath::in_affinity(pool.config.reservation_affinity.as_ref());
-        let bought_as = pool.config.resource_labels.get(requests::CAPACITY_LABEL);
-        let was_reserved = bought_as.is_none_or(|label| *label == requests::capacity_label(&goal.source));
+        let edition = pool.config.resource_labels.get(requests::EDITION_LABEL);
+        let is_edited = edition.map(|edition| *edition != requests::edition(goal, reservation));
+        let drift = match is_edited {
+            None | Some(false) if reservation.is_some() && bound.is_none() => Some(Drift::LostAffinity),
+            Some(false) if !differences.is_empty() => Some(Drift::Other),
+            _ => None,
+        };
         let mut live = Self {
             groups: Groups::observe(&pool, look)?,
             shape: shape.unwrap_or_else(|| goal.shape.clone()),
-            drifted: matches!(goal.source, Source::Reservation(_)) && bound.is_none() && was_reserved,
+            drift,
             bound,
             pool,
             made,
@@ -198,10 +211,14 @@ impl Live {
     /// Whether `updatePolicy` lets the pool be made anew now. Drift is no edit, so it waits to be asked for, and a pool
     /// that was made elsewhere may have settings that the spec cannot bring back.
     pub(super) fn is_due_for_rebuild(&self, pass: &PoolPass, goal: &Goal) -> bool {
-        use slicekeeper_api::{DeletionPolicy, UpdatePolicy};
         let is_ours_to_delete = self.made || pass.object.spec.cloud.deletion_policy == Some(DeletionPolicy::Delete);
-        let unasked = is_ours_to_delete && !self.drifted && self.groups.is_empty();
-        !self.differences.is_empty() && (goal.update_policy == UpdatePolicy::Replace || unasked)
+        let is_asked_for = goal.update_policy == UpdatePolicy::Replace;
+        match self.drift {
+            _ if self.differences.is_empty() => false,
+            None => is_asked_for || (is_ours_to_delete && self.groups.is_empty()),
+            Some(Drift::LostAffinity) => is_asked_for,
+            Some(Drift::Other) => false,
+        }
     }
 
     pub(super) fn is_stopping(&self) -> bool {

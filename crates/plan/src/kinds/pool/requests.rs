@@ -14,22 +14,27 @@ use super::goal::{Goal, Limits};
 use crate::capacity::{ReservationPath, Source};
 use crate::cluster::is_gke_taint;
 use crate::consumer::scope_url;
-use crate::ownership::Mark;
+use crate::ownership::{Mark, digest};
 
-/// Says how a pool was bought when it was made, which tells an edit of `capacity` from a lost affinity.
-pub(super) const CAPACITY_LABEL: &str = "slicekeeper-capacity";
+/// Holds the [`edition`] of the spec that a pool was made from, which tells an edit from drift.
+pub(super) const EDITION_LABEL: &str = "slicekeeper-edition";
 
 const DEFAULT_SCOPES: [&str; 6] =
     ["storage-ro", "logging-write", "monitoring", "service-management", "service-control", "trace"];
 
-pub(super) fn capacity_label(source: &Source) -> String {
-    source.capacity_type().to_string().to_lowercase()
+/// A digest of all that needs new nodes.
+pub(super) fn edition(goal: &Goal, reservation: Option<&ReservationPath>) -> String {
+    let node = api::PoolNode { labels: Labels::new(), taints: Vec::new(), tags: Vec::new(), ..goal.node.clone() };
+    let hardware = (api::ShapeStatus::from(&goal.shape), accelerator(goal), &goal.zone, goal.topology_mode);
+    let purchase = (goal.source.capacity_type(), reservation.map(ToString::to_string), max_run(goal), goal.queued);
+    digest(&(hardware, purchase, node), 12)
 }
 
 pub(super) fn pool(goal: &Goal, mark: &Mark, reservation: Option<&ReservationPath>, limits: Limits) -> NodePool {
     let waits_at_google = goal.queued || matches!(goal.source, Source::FlexStart { .. });
     let location_policy = if waits_at_google { LocationPolicy::Any } else { LocationPolicy::Unspecified };
     let mut config = config(goal, mark);
+    config.resource_labels.insert(EDITION_LABEL.to_owned(), edition(goal, reservation));
     config.reservation_affinity = reservation.map(ReservationPath::affinity).or_else(|| {
         let consume_reservation_type = ConsumeReservationType::NoReservation;
         waits_at_google.then(|| ReservationAffinity { consume_reservation_type, ..ReservationAffinity::default() })
@@ -82,7 +87,6 @@ fn config(goal: &Goal, mark: &Mark) -> NodeConfig {
     let node = &goal.node;
     let mut resource_labels = node.resource_labels.clone();
     resource_labels.extend(mark.labels());
-    resource_labels.insert(CAPACITY_LABEL.to_owned(), capacity_label(&goal.source));
     NodeConfig {
         machine_type: goal.shape.machine_type().to_owned(),
         accelerators: accelerator(goal).into_iter().collect(),

@@ -7,7 +7,7 @@ use slicekeeper_wire::gke::{self, NodePool};
 use slicekeeper_wire::{Labels, last_segment};
 
 use super::goal::Goal;
-use super::observe::{Live, Observed, Replica, State};
+use super::observe::{Drift, Live, Observed, Replica, State};
 use super::{PoolPass, requests};
 use crate::catalog::Shape;
 use crate::cluster::{NODE_POOL_LABEL, PLACEMENT_POLICY_LABEL, QUEUED_TAINT, is_gke_taint};
@@ -108,15 +108,11 @@ pub(super) fn add_facts(pass: &PoolPass, goal: &Goal, observed: &Observed, decis
     let wanted = || observed.replicas.iter().filter_map(|replica| Some((replica.id.name(), replica.owned()?)));
     let mut differences = Differences::default();
     wanted().for_each(|(_, live)| differences.merge(&live.differences));
-    decision.facts.push(differences.fact(goal.update_policy));
-    if let Some((name, _)) = wanted().find(|(_, live)| live.drifted) {
-        let remedy = match goal.update_policy {
-            UpdatePolicy::WhenEmpty => "set updatePolicy: Replace, or scale to 0 and back",
-            UpdatePolicy::Replace => "it is rebuilt with one",
-        };
-        let message = format!("pool {name} has no reservation affinity, so its nodes are not reserved ones; {remedy}");
-        decision.facts.push(Fact::holds(ConditionType::Drifted, "AffinityMissing", message).warning());
+    if let Some((reason, message)) = wanted().find_map(|(name, live)| drift(goal, name, live)) {
+        decision.facts.push(Fact::fails(ConditionType::UpToDate, "Drifted", &message));
+        decision.facts.push(Fact::holds(ConditionType::Drifted, reason, message).warning());
     }
+    decision.facts.push(differences.fact(goal.update_policy));
     if let Some(supply) = &observed.supply {
         supply.report(&observed.preflight, pass.now, decision);
     }
@@ -138,6 +134,19 @@ pub(super) fn add_facts(pass: &PoolPass, goal: &Goal, observed: &Observed, decis
             "the adopted pools share no label of their own, so status.nodeSelector also fits look-alike pools";
         decision.warnings.push(warning.to_owned());
     }
+}
+
+fn drift(goal: &Goal, name: &str, live: &Live) -> Option<(&'static str, String)> {
+    let remedy = match (live.drift?, goal.update_policy) {
+        (Drift::LostAffinity, UpdatePolicy::Replace) => "it is rebuilt",
+        (Drift::LostAffinity, UpdatePolicy::WhenEmpty) => "set updatePolicy: Replace, or scale to 0 and back",
+        (Drift::Other, _) => "make the spec match, or scale to 0 and back",
+    };
+    let (reason, problem) = match live.drift? {
+        Drift::LostAffinity => ("AffinityMissing", "has no reservation affinity, so its nodes are not reserved ones"),
+        Drift::Other => ("ChangedElsewhere", "is not as it was made"),
+    };
+    Some((reason, format!("pool {name} {problem}: {}; {remedy}", live.differences)))
 }
 
 fn coverage(goal: &Goal, observed: &Observed, max_nodes: u32) -> Option<Fact> {

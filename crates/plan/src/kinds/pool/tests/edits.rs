@@ -152,6 +152,14 @@ fn a_lost_affinity_is_reported_as_drift_and_rebuilt_only_when_asked() {
 }
 
 #[test]
+fn a_setting_that_gke_stores_otherwise_never_starts_a_loop_of_rebuilds() {
+    let mut rig = Rig::new("{updatePolicy: Replace, node: {diskSizeGb: 50}}").running(0);
+    rig.change_pool(|pool| pool.config.disk_size_gb = Some(100));
+    rig.rests();
+    assert!(rig.says(ConditionType::Drifted).contains("node.diskSizeGb (spec: 50, live: 100)"));
+}
+
+#[test]
 fn moving_a_pool_to_a_reservation_is_an_edit_and_waits_for_a_sound_one() {
     let mut rig = Rig::new("updatePolicy: Replace").running(4);
     rig.edit("capacity: {onDemand: null, reservation: typo}");
