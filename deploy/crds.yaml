@@ -354,7 +354,7 @@ spec:
                       minimum: 0.0
                       type: integer
                     subBlocks:
-                      description: The sub-blocks that need attention. The list is cut short on large blocks.
+                      description: "Its sub-blocks. Of a large block, only 16: the degraded ones first, then those with maintenance."
                       items:
                         properties:
                           degradedHosts:
@@ -3403,7 +3403,7 @@ spec:
                 description: Start no further sub-block for now.
                 type: boolean
               whenBusy:
-                description: "What to do about a sub-block in use: `Wait` (default) until it is idle, or `Evict` slicekeeper's slices from it and restore them afterwards."
+                description: "What to do about a sub-block in use: `Wait` (default) until it is idle, or `Evict`: slicekeeper's slices are released and restored afterwards, and Google restarts any other VMs on it."
                 enum:
                 - Wait
                 - Evict
@@ -3498,7 +3498,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               inProgress:
-                description: The sub-blocks that are being released or maintained now.
+                description: The sub-blocks that are being released or maintained now. The list is cut short.
                 items:
                   type: string
                 type: array

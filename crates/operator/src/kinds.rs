@@ -11,4 +11,6 @@ pub(crate) fn each(visitor: &mut impl EachKind) {
     visitor.visit::<slicekeeper_api::CapacityReservation>();
     visitor.visit::<slicekeeper_api::TpuSlice>();
     visitor.visit::<slicekeeper_api::ReservedNodePool>();
+    visitor.visit::<slicekeeper_api::ReservationMaintenance>();
+    visitor.visit::<slicekeeper_api::FaultyHostReport>();
 }

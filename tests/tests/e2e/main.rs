@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod admission;
+mod all_capacity;
 mod deploy;
 mod harness;
 mod operator;

@@ -53,9 +53,11 @@ impl Confirmed {
             Interest::Children(..) => self.thorough,
             _ => false,
         };
-        // A list that guards against doing the same thing twice has to be newer than the pass.
+        // A list that guards against doing the same thing twice, or behind a final word, has to be newer than the pass.
         let guards = |collection: &Collection| {
-            collection.kind() == Kind::Operation || writes().any(|write| write.target.kind() == collection.kind())
+            K::ACTS_ONCE
+                || collection.kind() == Kind::Operation
+                || writes().any(|write| write.target.kind() == collection.kind())
         };
         let ground = |interest: &Interest| Ground {
             interest: interest.clone(),

@@ -4,6 +4,7 @@
 //! that a request would fit, and its [`Queue`] says whose turn it is. These gate new requests only; nothing here
 //! takes hardware away. The ledger says who holds it.
 
+pub mod blocks;
 mod census;
 #[cfg(test)]
 pub(crate) mod fixtures;

@@ -6,6 +6,7 @@ use slicekeeper_api::Cause;
 use slicekeeper_wire::compute::{AggregateReservation, Reservation, ReservedProperties, ShareType, WorkloadType};
 use slicekeeper_wire::last_segment;
 
+use super::blocks::not_all_capacity;
 use super::{Reading, Supply, reserved_family, wrong_zone};
 use crate::catalog::{Api, Shape};
 use crate::consumer::Differences;
@@ -21,6 +22,7 @@ impl Supply {
         }
         term.check_not_ended(now)?;
         match &self.reading {
+            Reading::Forbidden(blocker) if self.binding.placement.is_some() => Err(blocker.clone()),
             Reading::Assumed | Reading::Forbidden(_) => Ok(()),
             Reading::Failed(blocker) => Err(blocker.clone()),
             Reading::Missing { elsewhere } => {
@@ -35,8 +37,17 @@ impl Supply {
                 self.check_sharing(reservation)?;
                 check_hardware(reservation, shape, local_ssds)?;
                 check_targetable(reservation, api)?;
-                term.check_started(reservation, now)
+                term.check_started(reservation, now)?;
+                self.check_placement()
             }
+        }
+    }
+
+    fn check_placement(&self) -> Result<(), Blocker> {
+        match (self.binding.placement, &self.layout) {
+            (None, _) | (_, Ok(Some(_))) => Ok(()),
+            (Some(_), Ok(None)) => Err(not_all_capacity(&self.id, "placement").remedy("remove placement")),
+            (Some(_), Err(blocker)) => Err(blocker.clone()),
         }
     }
 

@@ -6,13 +6,14 @@
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use slicekeeper_api::{Cause, Waiter};
 use slicekeeper_wire::ResourceId;
 
+use super::blocks::{Floor, Layout, Part};
 use super::census::Census;
 use super::{Ledger, Stock};
 use crate::catalog::Shape;
@@ -32,32 +33,50 @@ pub struct Queue<'a> {
     /// What is left once those who need not wait are served.
     left: u32,
     holders: OnceCell<Option<String>>,
+    /// In All Capacity mode a request needs hosts as well as chips.
+    floor: Option<Floor>,
 }
 
 impl<'a> Queue<'a> {
     pub(super) fn new(
         reservation: &ResourceId,
         stock: Option<Stock>,
+        layout: Option<&Arc<Layout>>,
         census: Census,
         board: &'a dyn Board,
         now: Timestamp,
     ) -> Self {
         let (posted, reservation) = (board.read(&Topic::Resource(reservation.clone())), reservation.clone());
         let (held_back, holders) = (BTreeMap::new(), OnceCell::new());
-        let mut queue = Self { reservation, stock, census, board, posted, held_back, left: 0, holders };
+        let mut queue = Self { reservation, stock, census, board, posted, held_back, left: 0, holders, floor: None };
+        let mut floor = layout.map(|layout| {
+            let promised: BTreeSet<_> = queue.claims(Stand::Promised).map(|(_, claim)| &claim.holder).collect();
+            Floor::new(layout, board, |holder| promised.contains(holder))
+        });
         if let Some(stock) = stock {
-            (queue.held_back, queue.left) = queue.serve(&stock, now);
+            (queue.held_back, queue.left) = queue.serve(&stock, floor.as_mut(), now);
         }
-        queue
+        floor.iter_mut().for_each(|floor| floor.place_rest(|holder| queue.held_back.contains_key(holder)));
+        Self { floor, ..queue }
+    }
+
+    /// The line as one who is not in it sees it.
+    pub(crate) fn of(
+        reservation: &ResourceId,
+        stock: Stock,
+        layout: Option<&Arc<Layout>>,
+        board: &'a dyn Board,
+        now: Timestamp,
+    ) -> Self {
+        Self::new(reservation, Some(stock), layout, Census::default(), board, now)
     }
 
     /// Those who have to wait for a reservation, first in line first. Replicas that stand together are one entry.
-    pub(crate) fn waiters(reservation: &ResourceId, stock: Stock, board: &'a dyn Board, now: Timestamp) -> Vec<Waiter> {
-        let queue = Self::new(reservation, Some(stock), Census::default(), board, now);
-        let mut line = queue.line();
-        line.retain(|(_, claim)| queue.held_back.contains_key(&claim.holder));
+    pub(crate) fn waiters(&self) -> Vec<Waiter> {
+        let (mut line, board) = (self.line(), self.board);
+        line.retain(|(_, claim)| self.held_back.contains_key(&claim.holder));
         let waiter = |replicas: &[(&Claimant, &Claim)]| {
-            let (by, _) = replicas.first()?;
+            let ((by, _), stock) = (replicas.first()?, self.stock?);
             let shown = |text: &String| board.may_name(&by.key).then(|| text.clone());
             Some(Waiter {
                 kind: by.key.kind.to_string(),
@@ -73,9 +92,26 @@ impl<'a> Queue<'a> {
     /// Whether the request that `holder` has claimed as `Waiting` may go to Google now.
     pub fn turn(&self, holder: &ResourceId) -> Result<(), Blocker> {
         match self.stock.zip(self.held_back.get(holder)) {
-            Some((stock, &(place, needed))) => Err(self.explain(&stock, needed, place)),
+            Some((stock, &(place, needed))) => {
+                let homeless = self.floor.as_ref().filter(|floor| needed <= self.left && floor.has_refused(holder));
+                Err(homeless.map_or_else(|| self.explain(&stock, needed, place), |it| it.explain(holder, self.left)))
+            }
             None => Ok(()),
         }
+    }
+
+    /// Where placement puts the replica that has posted its wish as `holder`.
+    pub(crate) fn seat(&self, holder: &ResourceId) -> Result<Part, Blocker> {
+        self.turn(holder)?;
+        let unlisted =
+            || Blocker::new(Cause::NoHealthySubBlock, format!("{} lists no blocks", self.reservation.name()));
+        let floor = self.floor.as_ref().ok_or_else(unlisted)?;
+        floor.place_of(holder).cloned().ok_or_else(|| floor.explain(holder, self.left))
+    }
+
+    /// The chips of the largest slice that placement could still find hosts for.
+    pub(crate) fn largest_free_slice(&self) -> Option<u32> {
+        Some(self.floor.as_ref()?.largest())
     }
 
     /// The place in line of one who has to wait; 1 is next.
@@ -112,7 +148,12 @@ impl<'a> Queue<'a> {
         self.claims(stand).map(|(_, claim)| stock.amount(claim)).fold(0, u32::saturating_add)
     }
 
-    fn serve(&self, stock: &Stock, now: Timestamp) -> (BTreeMap<ResourceId, (u32, u32)>, u32) {
+    fn serve(
+        &self,
+        stock: &Stock,
+        mut floor: Option<&mut Floor>,
+        now: Timestamp,
+    ) -> (BTreeMap<ResourceId, (u32, u32)>, u32) {
         let (holding, promised) = (self.sum(stock, Stand::Holding), self.sum(stock, Stand::Promised));
         // Google's figure may lag behind what we have seen running.
         let mut left = stock.usable.saturating_sub(stock.used.max(holding)).saturating_sub(promised);
@@ -129,13 +170,15 @@ impl<'a> Queue<'a> {
         let mut may_pass_from = i64::MIN;
         for (by, claim) in self.line() {
             let (needed, own) = (stock.amount(claim), owned.entry(&by.key).or_default());
-            if needed <= left && i64::from(by.priority) >= may_pass_from {
+            let is_next = needed <= left && i64::from(by.priority) >= may_pass_from;
+            if is_next && floor.as_mut().is_none_or(|floor| floor.admit(&claim.holder, left - needed)) {
                 left -= needed;
                 *own = own.saturating_add(needed);
                 continue;
             }
             held_back.insert(claim.holder.clone(), (held_back.len() as u32 + 1, needed));
-            if needed <= within_reach.saturating_sub(*own) {
+            // Keeping chips for one who lacks hosts would not help it.
+            if !is_next && needed <= within_reach.saturating_sub(*own) {
                 let patient = now.duration_since(by.created) < PATIENCE;
                 may_pass_from = may_pass_from.max(if patient { by.priority.into() } else { i64::MAX });
             }

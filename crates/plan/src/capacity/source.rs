@@ -125,6 +125,14 @@ impl Binding {
         Ok(Self { path: path.seen_from(&pass.project), placement: reference.placement, referenced })
     }
 
+    /// Whether a live affinity, in its shortest spelling, is what this asks for. Under `placement`, any sub-block of
+    /// the named reservation or block is.
+    pub(crate) fn allows(&self, live: &ReservationPath) -> bool {
+        let block = self.path.block.as_ref().and(live.block.clone());
+        self.path == *live
+            || (self.placement.is_some() && self.path == ReservationPath { block, sub_block: None, ..live.clone() })
+    }
+
     pub fn wants(&self, project: &Project) -> Vec<Want> {
         let reservation =
             Want::Reservation { owner: self.path.owner_or(project).clone(), name: self.path.name.clone() };

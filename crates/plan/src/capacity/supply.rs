@@ -1,10 +1,13 @@
 //! A reservation as its consumer sees it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use slicekeeper_api::ConditionType;
 use slicekeeper_wire::compute::{FutureReservation, ProjectInfo, Reservation};
 use slicekeeper_wire::{Collection, Project, ResourceId, Zone};
 
+use super::blocks::Layout;
 use super::census::Census;
 use super::{Binding, Ledger, Queue, Reading, Stock, Term};
 use crate::catalog::Shape;
@@ -21,6 +24,8 @@ pub struct Supply {
     request: Option<FutureReservation>,
     /// Empty unless the consumer has to say who is in its way.
     census: Census,
+    /// Its blocks, if it is in All Capacity mode.
+    pub(super) layout: Result<Option<Arc<Layout>>, Blocker>,
 }
 
 impl Supply {
@@ -28,8 +33,9 @@ impl Supply {
     pub fn observe(binding: &Binding, project: &Project, zone: &Zone, look: &Look) -> Result<Self, Halt> {
         let id = binding.path.id(project, zone);
         let (reading, request) = Reading::take(&id, look)?;
-        let (mut number, mut census) = (None, Census::default());
+        let (mut number, mut census, mut layout) = (None, Census::default(), Ok(None));
         if let Some(reservation) = reading.reservation() {
+            layout = Halt::tolerate(Layout::read(&id, reservation, look))?;
             if id.project() != project {
                 number = project_number(project, look)?;
             }
@@ -41,11 +47,15 @@ impl Supply {
                 census = ledger.into_census();
             }
         }
-        Ok(Self { id, binding: binding.clone(), consumer: (project.clone(), number), reading, request, census })
+        Ok(Self { id, binding: binding.clone(), consumer: (project.clone(), number), reading, request, census, layout })
     }
 
     pub fn reservation(&self) -> Option<&Reservation> {
         self.reading.reservation()
+    }
+
+    pub(crate) fn layout(&self) -> Option<&Arc<Layout>> {
+        self.layout.as_ref().ok()?.as_ref()
     }
 
     pub fn request(&self) -> Option<&FutureReservation> {
@@ -73,7 +83,7 @@ impl Supply {
 
     /// The line of everyone who waits for this reservation.
     pub fn queue<'a>(&self, board: &'a dyn Board, now: Timestamp) -> Queue<'a> {
-        Queue::new(&self.id, self.stock(), self.census.clone(), board, now)
+        Queue::new(&self.id, self.stock(), self.layout(), self.census.clone(), board, now)
     }
 
     /// Adds `ReservationVerified`, the warning ahead of the end, and wake-ups for the start and the end.

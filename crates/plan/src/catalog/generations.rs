@@ -102,7 +102,7 @@ impl Generation {
         GENERATIONS.iter().find(|generation| generation.name == name || generation.aliases.contains(&name))
     }
 
-    pub(super) fn all_topologies(&self) -> impl Iterator<Item = Topology> {
+    pub(crate) fn all_topologies(&self) -> impl Iterator<Item = Topology> {
         self.topologies.iter().copied().chain(Topology::of_cubes(self.cubes_up_to))
     }
 

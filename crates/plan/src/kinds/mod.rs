@@ -1,5 +1,8 @@
 //! One folder for each kind, which implements [`Reconciled`](crate::pass::Reconciled) with its goal, observation and decision.
 
+mod fault_report;
+mod maintenance;
+mod one_shot;
 mod pool;
 mod reservation;
 mod slice;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use slicekeeper_wire::ResourceId;
 
 use super::ObjectKey;
+use crate::capacity::blocks::{Outage, Seat};
 use crate::policy::Usage;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,6 +20,10 @@ pub enum Topic {
     Object(ObjectKey),
     /// The objects that buy the same hardware for the same period, by a digest of those terms.
     Order(String),
+    /// Who sits where in an All Capacity reservation.
+    Seats(ResourceId),
+    /// The hosts that are being taken out of one.
+    Outages(ResourceId),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +36,8 @@ pub enum Notice {
     /// The object's spec refers to this `CapacityReservation`.
     Refers(ObjectKey),
     Claim(Claim),
+    Seat(Seat),
+    Outage(Outage),
     /// The object has sent a calendar request on these terms, or is about to.
     Orders(String),
     /// What the object counts against its namespace's limits.
@@ -43,6 +50,8 @@ impl Notice {
             Self::Names { resource, .. } => Topic::Resource(resource.clone()),
             Self::Refers(object) => Topic::Object(object.clone()),
             Self::Claim(claim) => Topic::Resource(claim.reservation.clone()),
+            Self::Seat(seat) => Topic::Seats(seat.reservation.clone()),
+            Self::Outage(outage) => Topic::Outages(outage.reservation.clone()),
             Self::Orders(terms) => Topic::Order(terms.clone()),
             Self::Uses(_) => Topic::Namespace(by.namespace.clone()),
         }
@@ -56,7 +65,12 @@ impl Notice {
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.claim().is_some_and(|claim| claim.stand == Stand::Waiting)
+        match self {
+            Self::Claim(claim) => claim.stand == Stand::Waiting,
+            Self::Seat(seat) => seat.is_waiting(),
+            Self::Outage(outage) => outage.is_waiting(),
+            _ => false,
+        }
     }
 }
 

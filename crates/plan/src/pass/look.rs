@@ -8,6 +8,7 @@ use slicekeeper_api::Cause;
 use slicekeeper_wire::{Collection, Project, Resource, ResourceId, ResourceKind, Typed};
 
 use super::{Blocker, Board, Flight, Halt, Notice, ObjectKey, Pass, Reconciled, TextRef, Topic, World};
+use crate::capacity::blocks::Layout;
 use crate::ownership::Mark;
 
 /// A resource under a name that this object claims.
@@ -66,6 +67,7 @@ pub struct Look<'a> {
     findings: RefCell<Findings>,
     shortage: Cell<Option<&'a str>>,
     rechecks: Cell<bool>,
+    layouts: RefCell<BTreeMap<ResourceId, Arc<Layout>>>,
 }
 
 impl<'a> Look<'a> {
@@ -82,6 +84,7 @@ impl<'a> Look<'a> {
             findings: RefCell::default(),
             shortage: Cell::default(),
             rechecks: Cell::default(),
+            layouts: RefCell::default(),
         }
     }
 
@@ -115,6 +118,20 @@ impl<'a> Look<'a> {
 
     pub(super) fn rechecks(&self) -> bool {
         self.rechecks.get()
+    }
+
+    /// Reads the blocks of a reservation once, however many replicas ask.
+    pub(crate) fn layout(
+        &self,
+        id: &ResourceId,
+        read: impl FnOnce() -> Result<Layout, Halt>,
+    ) -> Result<Arc<Layout>, Halt> {
+        if let Some(layout) = self.layouts.borrow().get(id) {
+            return Ok(layout.clone());
+        }
+        let layout = Arc::new(read()?);
+        self.layouts.borrow_mut().insert(id.clone(), layout.clone());
+        Ok(layout)
     }
 
     /// Reads a resource that this object uses and does not own.

@@ -49,6 +49,9 @@ pub trait Reconciled: Managed {
     /// grants nothing, and its default must lead to the choice that spends and destroys nothing.
     type Memory: Clone + Debug + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static;
 
+    /// The object owns nothing and has no project of its own, and what it decides is final.
+    const ACTS_ONCE: bool = false;
+
     /// `status.project`, which the operator reported and users cannot edit.
     fn reported_project(&self) -> Option<&str>;
 

@@ -44,6 +44,7 @@ impl Grants {
 
     pub(super) fn check(&self, want: &Want, project: &Project) -> Result<(), Blocker> {
         match want {
+            Want::Project(project) => self.check_project(project),
             Want::Cluster(id) => {
                 let cluster = format!("{}/{}", id.scope(), id.name());
                 self.require("clusters", &cluster, |policy| lists(&policy.clusters, |it| it == cluster))

@@ -17,6 +17,8 @@ use crate::pass::{Blocker, Board, Notice, ObjectKey, Pass, Reconciled, World};
 /// Something that an object needs leave for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Want {
+    /// For a kind that has no project of its own.
+    Project(Project),
     Cluster(ResourceId),
     Reservation {
         owner: Project,
@@ -41,6 +43,11 @@ pub(crate) fn check<K: Reconciled>(
     board: &dyn Board,
 ) -> Result<(), Blocker> {
     check_project(pass, world)?;
+    for want in wants {
+        if let Want::Project(project) = want {
+            check_use_of(project, pass, world)?;
+        }
+    }
     let namespace = &pass.key.namespace;
     match Grants::of(namespace, world) {
         _ if world.is_offline() => Ok(()),
@@ -58,7 +65,10 @@ pub(crate) fn check<K: Reconciled>(
 }
 
 pub(crate) fn check_project<K: Reconciled>(pass: &Pass<K>, world: &dyn World) -> Result<(), Blocker> {
-    let project = &pass.project;
+    if K::ACTS_ONCE { Ok(()) } else { check_use_of(&pass.project, pass, world) }
+}
+
+fn check_use_of<K: Reconciled>(project: &Project, pass: &Pass<K>, world: &dyn World) -> Result<(), Blocker> {
     // An object that took the operator's project stays there when the operator's flag changes.
     let admitted = pass.object.reported_project() == Some(project.as_str());
     let defaulted = admitted && pass.object.cloud().is_none_or(|cloud| cloud.project.is_none());

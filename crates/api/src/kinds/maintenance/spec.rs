@@ -40,8 +40,8 @@ pub struct ReservationMaintenanceSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1_440))]
     pub max_unavailable: Option<u32>,
-    /// What to do about a sub-block in use: `Wait` (default) until it is idle, or `Evict` slicekeeper's slices from it
-    /// and restore them afterwards.
+    /// What to do about a sub-block in use: `Wait` (default) until it is idle, or `Evict`: slicekeeper's slices are
+    /// released and restored afterwards, and Google restarts any other VMs on it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when_busy: Option<WhenBusy>,
     /// Start no further sub-block for now.

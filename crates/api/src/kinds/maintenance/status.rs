@@ -19,7 +19,7 @@ pub struct ReservationMaintenanceStatus {
     pub total: u32,
     /// The sub-blocks that are done.
     pub completed: u32,
-    /// The sub-blocks that are being released or maintained now.
+    /// The sub-blocks that are being released or maintained now. The list is cut short.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub in_progress: Vec<String>,
     /// The sub-blocks that wait because they are in use. The list is cut short.

@@ -25,7 +25,7 @@ pub struct BlockStatus {
     /// maintenance.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub map: Option<String>,
-    /// The sub-blocks that need attention. The list is cut short on large blocks.
+    /// Its sub-blocks. Of a large block, only 16: the degraded ones first, then those with maintenance.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sub_blocks: Vec<SubBlockStatus>,
     /// The next maintenance of the block.
@@ -50,4 +50,31 @@ pub struct SubBlockStatus {
     /// PENDING or ONGOING, where maintenance is due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub maintenance: Option<String>,
+}
+
+/// One cell of a block's `map`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum SubBlockState {
+    Free,
+    #[strum(to_string = "partly used")]
+    PartlyUsed,
+    Full,
+    Degraded,
+    #[strum(to_string = "in maintenance")]
+    InMaintenance,
+}
+
+impl SubBlockState {
+    pub const ALL: [Self; 5] = [Self::Free, Self::PartlyUsed, Self::Full, Self::Degraded, Self::InMaintenance];
+
+    pub fn symbol(self) -> char {
+        match self {
+            Self::Free => '.',
+            Self::PartlyUsed => '+',
+            Self::Full => '#',
+            Self::Degraded => '!',
+            Self::InMaintenance => 'M',
+        }
+    }
 }

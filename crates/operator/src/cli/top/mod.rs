@@ -1,5 +1,6 @@
 //! `slicekeeper top`: each reservation with its use, holders, queue and time left. It reads Kubernetes only.
 
+mod map;
 mod row;
 mod text;
 
@@ -31,7 +32,7 @@ const REDRAW: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Only the CapacityReservation of this name
+    /// Only the CapacityReservation of this name; in All Capacity mode, with a map of its sub-blocks
     name: Option<String>,
     #[command(flatten)]
     kube: KubeFlags,
@@ -100,7 +101,7 @@ impl Args {
             Output::Json => serde_json::to_string_pretty(rows)? + "\n",
             Output::Text => {
                 let colour = io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-                text::render(rows, colour)
+                text::render(rows, colour, self.name.is_some())
             }
         })
     }

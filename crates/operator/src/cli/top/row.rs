@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
-use slicekeeper_api::{Cause, ConditionType, Holder, Pending, Usage, UsageUnit, Waiter};
+use slicekeeper_api::{
+    BlockStatus, Cause, ConditionType, Holder, MaintenanceWindow, Pending, Usage, UsageUnit, Waiter,
+};
 
 use super::Object;
 
@@ -26,6 +28,9 @@ pub(super) struct Row {
     pub(super) minutes_left: Option<i64>,
     /// The chips (or GPUs) that are unused now, times the hours for which all of them have been.
     pub(super) idle_chip_hours: u64,
+    pub(super) largest_free_slice: Option<u32>,
+    pub(super) upcoming_maintenance: Option<MaintenanceWindow>,
+    pub(super) blocks: Vec<BlockStatus>,
 }
 
 impl Row {
@@ -52,6 +57,9 @@ impl Row {
             end_time: status.end_time,
             minutes_left: status.end_time.filter(|_| active).map(|end| end.duration_since(now).as_mins().max(0)),
             idle_chip_hours: idle.unwrap_or(0),
+            largest_free_slice: status.largest_free_slice,
+            upcoming_maintenance: status.upcoming_maintenance,
+            blocks: status.blocks,
             ..row
         }
     }

@@ -4,11 +4,11 @@ use clap::builder::styling::{AnsiColor, Style};
 use comfy_table::{CellAlignment, Table, presets};
 use slicekeeper_api::{Usage, UsageUnit};
 
-use super::Row;
+use super::{Row, map};
 
 const BAR_WIDTH: u64 = 32;
 
-pub(super) fn render(rows: &[Row], colour: bool) -> String {
+pub(super) fn render(rows: &[Row], colour: bool, with_map: bool) -> String {
     if rows.is_empty() {
         return "No CapacityReservation here; -A looks in every namespace.\n".to_owned();
     }
@@ -30,7 +30,11 @@ pub(super) fn render(rows: &[Row], colour: bool) -> String {
             None if row.usage.is_none() => lines.push("  its use is not known".to_owned()),
             None => {}
         }
+        lines.extend(map::summary(row));
         lines.extend(people(row));
+        if with_map {
+            lines.extend(map::draw(&row.blocks, paint));
+        }
         lines.join("\n") + "\n"
     };
     rows.iter().map(block).collect::<Vec<_>>().join("\n")
@@ -98,7 +102,7 @@ fn who(kind: &str, namespace: &Option<String>, name: &Option<String>) -> String 
 }
 
 /// Other people's text must not steer the terminal.
-fn plain(text: &str) -> String {
+pub(super) fn plain(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
@@ -141,8 +145,8 @@ ml/v6e  shared  us-east5-b  v6e  3d 4h left
   held by    VM old notebook       4
   waiting 1  TpuNode              16  priority 5
 ";
-        assert_eq!(render(&[busy()], false), expected);
-        assert!(render(&[busy()], true).contains("\x1b[32m####"));
+        assert_eq!(render(&[busy()], false, true), expected);
+        assert!(render(&[busy()], true, true).contains("\x1b[32m####"));
     }
 
     #[test]

@@ -36,6 +36,7 @@ pub(super) fn decide(
     planner.retire_policies();
 
     let Planner { mut decision, queue, editing, .. } = planner;
+    decision.memory.seats.retain(|index, seating| *index < goal.replicas && !seating.is_empty());
     decision.status = status::of(pass, goal, observed, ready);
     decision.status.queue_position =
         queue.as_ref().and_then(|queue| observed.replicas.iter().filter_map(|replica| queue.place(&replica.id)).min());
@@ -59,16 +60,16 @@ fn is_between_builds(replica: &Replica) -> bool {
     })
 }
 
-struct Planner<'a> {
-    pass: &'a PoolPass<'a>,
-    goal: &'a Goal,
-    observed: &'a Observed,
-    board: &'a dyn Board,
-    queue: Option<Queue<'a>>,
+pub(super) struct Planner<'a> {
+    pub(super) pass: &'a PoolPass<'a>,
+    pub(super) goal: &'a Goal,
+    pub(super) observed: &'a Observed,
+    pub(super) board: &'a dyn Board,
+    pub(super) queue: Option<Queue<'a>>,
     rollout: Rollout,
     /// The fields that are being changed in place, for each pool that has any.
     editing: Vec<String>,
-    decision: Decision<ReservedNodePool>,
+    pub(super) decision: Decision<ReservedNodePool>,
 }
 
 impl Planner<'_> {
@@ -91,7 +92,7 @@ impl Planner<'_> {
             State::Unsettled => Ok(Outcome::Working(format!("creating pool {}", replica.id.name()))),
             State::Foreign(blocker) => Err(blocker.clone()),
             State::Adoptable(live) => self.adopt(replica, live),
-            State::Owned(live) => Ok(self.keep(replica, live)),
+            State::Owned(live) => Ok(self.heed_hosts(replica, live).unwrap_or_else(|| self.keep(replica, live))),
         };
         tended.unwrap_or_else(Outcome::Blocked)
     }
@@ -99,15 +100,17 @@ impl Planner<'_> {
     fn create(&mut self, replica: &Replica) -> Result<Outcome, Blocker> {
         let Self { goal, observed, .. } = *self;
         let is_promised = observed.supply.as_ref().is_some_and(|supply| supply.request().is_some());
-        // A pool with no nodes costs nothing, so it is built ahead of a reservation that has yet to start.
+        let needs_hosts = goal.source.binding().is_some_and(|binding| binding.placement.is_some());
+        // A pool with no nodes costs nothing, so it is built ahead of a reservation that has yet to start, unless
+        // it has to name a sub-block.
         let (limits, wait) = match &observed.preflight {
             Ok(()) => (goal.limits, None),
-            Err(blocker) if blocker.cause == Cause::ReservationNotReady && is_promised => {
+            Err(blocker) if blocker.cause == Cause::ReservationNotReady && is_promised && !needs_hosts => {
                 (Limits { min: 0, ..goal.limits }, Some(Outcome::Blocked(blocker.clone())))
             }
             Err(blocker) => return Err(blocker.clone()),
         };
-        if self.prepare_policy()? {
+        if self.prepare_policy()? && self.settle(replica)? {
             if limits.min > 0 {
                 self.take_turn(replica)?;
             }
@@ -184,7 +187,7 @@ impl Planner<'_> {
             let more = needed.saturating_sub(chips(freed, live.shape.chips_per_host()));
             queue.shortage_of(more, goal.limits.min.saturating_sub(freed)).map_or(Ok(()), Err)?;
         }
-        if !self.prepare_policy()? || !self.rollout.may_replace(is_empty) {
+        if !self.prepare_policy()? || !self.settle(replica)? || !self.rollout.may_replace(is_empty) {
             return Ok(false);
         }
         if !is_empty && goal.limits.min > 0 && self.queue.is_some() {

@@ -1,10 +1,12 @@
 //! What a pool remembers between passes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use slicekeeper_api::ClusterRef;
+
+use crate::capacity::blocks::Seating;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -15,6 +17,9 @@ pub struct Memory {
     /// The replicas whose minimum has had its turn in the queue and does not run yet.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) promised: BTreeSet<usize>,
+    /// By index, on All Capacity reservations.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) seats: BTreeMap<usize, Seating>,
     /// The keys of the labels and taints, and the tags, that came from the spec. Only these are ever removed.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) labels: BTreeSet<String>,
@@ -25,4 +30,10 @@ pub struct Memory {
     /// When a scale-up last succeeded, by the cluster's clock, for as long as older failures are still on record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) grown_at: Option<Timestamp>,
+}
+
+impl Memory {
+    pub(super) fn seating(&self, index: usize) -> Seating {
+        self.seats.get(&index).cloned().unwrap_or_default()
+    }
 }

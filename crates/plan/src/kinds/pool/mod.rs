@@ -11,6 +11,7 @@ mod health;
 mod memory;
 mod observe;
 mod requests;
+mod seat;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -49,8 +50,8 @@ impl Reconciled for ReservedNodePool {
         claims::wants(goal, observed)
     }
 
-    fn notices(_: &PoolPass, goal: &Self::Goal, observed: &Self::Observed, memory: &Self::Memory) -> Vec<Notice> {
-        claims::notices(goal, observed, memory)
+    fn notices(pass: &PoolPass, goal: &Self::Goal, observed: &Self::Observed, memory: &Self::Memory) -> Vec<Notice> {
+        [claims::notices(goal, observed, memory), seat::notices(pass, observed, memory)].concat()
     }
 
     fn decide(pass: &PoolPass, goal: &Self::Goal, observed: &Self::Observed, board: &dyn Board) -> Decision<Self> {

@@ -11,7 +11,8 @@ use super::busy::Work;
 use super::compare::{self, Comparison};
 use super::goal::{Goal, Limits, Names};
 use super::growth::Signs;
-use super::{PoolPass, edits, requests};
+use super::{PoolPass, edits, requests, seat};
+use crate::capacity::blocks::{Applicant, Occupant};
 use crate::capacity::{ReservationPath, Supply};
 use crate::catalog::{self, Api, Shape};
 use crate::consumer::Differences;
@@ -33,8 +34,9 @@ pub struct Observed {
 pub(super) struct Replica {
     pub(super) index: usize,
     pub(super) id: ResourceId,
-    /// What its affinity should name.
+    /// What the affinity of its next pool names.
     pub(super) reservation: Option<ReservationPath>,
+    pub(super) applicant: Option<Applicant>,
     pub(super) state: State,
 }
 
@@ -60,6 +62,10 @@ pub(super) struct Live {
     pub(super) limits: Option<Limits>,
     /// What runs on it. Read only where the pool may be removed.
     pub(super) work: Option<Work>,
+    /// Where it sits, on an All Capacity reservation.
+    pub(super) occupant: Option<Occupant>,
+    /// What runs on it, if it ought to move to other hosts.
+    pub(super) stranded: Option<Work>,
 }
 
 /// A difference that no edit of the spec explains.
@@ -83,7 +89,7 @@ pub(super) fn observe(pass: &PoolPass, goal: &Goal, look: &Look) -> Result<Obser
     let supply = goal.source.binding().map(|binding| Supply::observe(binding, &pass.project, &goal.zone, look));
     let policy = goal.policy.as_ref().map(|id| look.own_part(id));
     let replica = |index| Replica::observe(pass, goal, index, goal.names.pool(index), look);
-    let replicas = (0..goal.replicas).map(replica).collect::<Result<Vec<_>, _>>()?;
+    let mut replicas = (0..goal.replicas).map(replica).collect::<Result<Vec<_>, _>>()?;
     let (supply, policy) = (supply.transpose()?, policy.transpose()?.unwrap_or(Own::Absent));
 
     let mut known: BTreeSet<ResourceId> = pass.record.resources.clone();
@@ -105,6 +111,9 @@ pub(super) fn observe(pass: &PoolPass, goal: &Goal, look: &Look) -> Result<Obser
     }
     surplus.retain(|replica| matches!(replica.state, State::Owned(_) | State::Unsettled));
     surplus.sort_by_key(|replica| replica.index);
+    if let Some(supply) = &supply {
+        replicas.iter_mut().chain(&mut surplus).try_for_each(|it| seat::observe(pass, goal, supply, it, look))?;
+    }
 
     let preflight = match (&goal.lost_reference, &supply) {
         (Some(blocker), _) => Err(blocker.clone()),
@@ -132,15 +141,20 @@ fn surviving_pools(names: &Names, look: &Look) -> Result<Vec<ResourceId>, Halt> 
     Ok(ids.filter(|id| names.index_of(id).is_some()).collect())
 }
 
-/// The one place that chooses a replica's reservation, block and sub-block.
-fn reservation_of(goal: &Goal) -> Option<ReservationPath> {
-    goal.source.binding().map(|binding| binding.path.clone())
+/// What a pool's affinity should name. Under `placement`, that is the sub-block where it is.
+fn reservation_of(goal: &Goal, pool: Option<&NodePool>) -> Option<ReservationPath> {
+    let binding = goal.source.binding()?;
+    let bound = pool.and_then(|pool| ReservationPath::in_affinity(pool.config.reservation_affinity.as_ref()));
+    let bound = bound.map(|path| path.seen_from(goal.names.cluster.project()));
+    Some(bound.filter(|path| binding.allows(path)).unwrap_or_else(|| binding.path.clone()))
 }
 
 impl Replica {
     fn observe(pass: &PoolPass, goal: &Goal, index: usize, id: ResourceId, look: &Look) -> Result<Self, Halt> {
-        let reservation = reservation_of(goal);
-        let live = |pool, made| Live::observe(pass, goal, pool, made, reservation.as_ref(), look).map(Box::new);
+        let live = |pool: NodePool, made| {
+            let reservation = reservation_of(goal, Some(&pool));
+            Live::observe(pass, goal, pool, made, reservation.as_ref(), look).map(Box::new)
+        };
         // The record can list any pool, so only the object's own names can have been adopted.
         let own = if goal.names.index_of(&id).is_some() { look.own(&id)? } else { look.own_part(&id)? };
         let mut state = match own {
@@ -156,7 +170,7 @@ impl Replica {
         {
             live.work = Some(Work::observe(pass, &id, &live.groups, look)?);
         }
-        Ok(Self { index, id, reservation, state })
+        Ok(Self { index, id, reservation: reservation_of(goal, None), applicant: None, state })
     }
 
     pub(super) fn owned(&self) -> Option<&Live> {
@@ -203,6 +217,8 @@ impl Live {
             differences,
             limits: None,
             work: None,
+            occupant: None,
+            stranded: None,
         };
         live.limits = edits::wanted_limits(&pass.object.spec, goal, &live);
         Ok(live)

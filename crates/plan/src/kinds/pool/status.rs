@@ -9,6 +9,7 @@ use slicekeeper_wire::{Labels, last_segment};
 use super::goal::Goal;
 use super::observe::{Drift, Live, Observed, Replica, State};
 use super::{PoolPass, requests};
+use crate::capacity::blocks::{Occupant, Upkeep};
 use crate::catalog::Shape;
 use crate::cluster::{NODE_POOL_LABEL, PLACEMENT_POLICY_LABEL, QUEUED_TAINT, is_gke_taint};
 use crate::consumer::Differences;
@@ -47,7 +48,7 @@ fn pool_status(replica: &Replica, live: &Live) -> PoolStatus {
         nodes: live.groups.nodes(),
         block: live.bound.as_ref().and_then(|path| path.block.clone()),
         sub_block: live.bound.as_ref().and_then(|path| path.sub_block.clone()),
-        ..PoolStatus::default()
+        upcoming_maintenance: live.occupant.as_ref().and_then(|it| Upkeep::next(it.sub_blocks())).map(Upkeep::window),
     }
 }
 
@@ -116,9 +117,17 @@ pub(super) fn add_facts(pass: &PoolPass, goal: &Goal, observed: &Observed, decis
     if let Some(supply) = &observed.supply {
         supply.report(&observed.preflight, pass.now, decision);
     }
+    let occupants = observed.owned().filter_map(|(_, live)| live.occupant.as_ref());
+    decision.facts.extend(Upkeep::fact(occupants.flat_map(Occupant::sub_blocks)));
     decision.facts.extend(coverage(goal, observed, decision.status.max_nodes.unwrap_or(0)));
 
     decision.warnings.clone_from(&goal.warnings);
+    let is_all_capacity = observed.replicas.iter().any(|replica| replica.applicant.is_some());
+    if is_all_capacity && goal.shape.all_capacity().is_some_and(|mode| !mode.on_gke) {
+        decision
+            .warnings
+            .push(format!("Google does not list All Capacity mode on GKE for {}", goal.shape.accelerator()));
+    }
     decision.warnings.extend(
         wanted()
             .find_map(|(_, live)| live.groups.unread.as_ref())

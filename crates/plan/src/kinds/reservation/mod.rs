@@ -88,6 +88,7 @@ impl Reconciled for CapacityReservation {
             Source::Existing => {}
         }
         standing::report(pass, observed, &mut decision);
+        status::report_blocks(observed, &mut decision);
         decision
     }
 

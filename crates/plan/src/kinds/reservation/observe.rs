@@ -1,5 +1,7 @@
 //! What exists: the request, the reservation and its holders.
 
+use std::sync::Arc;
+
 use slicekeeper_api::{Cause, ReservationSource};
 use slicekeeper_wire::compute::{FutureReservation, Reservation};
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Typed, last_segment};
@@ -9,6 +11,7 @@ use super::calendar::Outlook;
 use super::goal::{self, Goal, Source};
 use super::hardware::committed_by;
 use super::sharing::Numbers;
+use crate::capacity::blocks::Layout;
 use crate::capacity::{Ledger, Reading, Stage, Term, wrong_zone, zone_elsewhere};
 use crate::pass::{Blocker, Halt, Look, Own};
 use crate::policy::Amount;
@@ -25,6 +28,8 @@ pub struct Observed {
     /// Why a shared reservation cannot be read.
     pub(super) unverified: Option<Blocker>,
     pub(super) ledger: Option<Ledger>,
+    /// Its blocks, if it is in All Capacity mode.
+    pub(super) layout: Result<Option<Arc<Layout>>, Blocker>,
     pub(super) numbers: Numbers,
     /// For a calendar request that is yet to be sent.
     pub(super) outlook: Outlook,
@@ -44,6 +49,7 @@ impl Observed {
             request: None,
             unverified: None,
             ledger: None,
+            layout: Ok(None),
             numbers: Numbers::default(),
             outlook: Outlook::default(),
             offline: look.world().is_offline(),
@@ -61,11 +67,12 @@ impl Observed {
         observed.over = observed.term().check_not_ended(pass.now).is_err();
         observed.numbers = Numbers::read(goal, observed.shared_with().count(), pass.memory(), look)?;
         if let Some((id, reservation)) = observed.reservation_id.as_ref().zip(observed.reservation.as_ref()) {
+            let layout = Halt::tolerate(Layout::read(id, reservation, look));
             let ledger = Ledger::read(id, reservation, &pass.project, look)?;
             if pass.object.status.as_ref().is_none_or(|status| status.holders != ledger.holders()) {
                 ledger.recheck(look);
             }
-            observed.ledger = Some(ledger);
+            (observed.ledger, observed.layout) = (Some(ledger), layout?);
         }
         Ok(observed)
     }

@@ -6,7 +6,8 @@ use slicekeeper_wire::compute::{FutureReservation, ReservationMode, ServiceShare
 
 use super::goal::{Goal, Source};
 use super::hardware::{Hardware, committed_by};
-use super::{Observed, Pass, standing};
+use super::{Decision, Observed, Pass, standing};
+use crate::capacity::blocks::Upkeep;
 use crate::capacity::{Ledger, Queue, Stock};
 use crate::pass::Board;
 
@@ -51,10 +52,25 @@ pub(super) fn of(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Boar
         let stock = Stock::of(reservation);
         status.usage = Some(usage(pass, stock, ledger, standing::usable(pass, observed).is_ok()));
         status.holders = ledger.holders();
-        status.queue = Queue::waiters(id, stock, board, pass.now);
+        let layout = observed.layout.as_ref().ok().and_then(Option::as_ref);
+        let queue = Queue::of(id, stock, layout, board, pass.now);
+        status.queue = queue.waiters();
         status.queue.truncate(MOST_WAITERS);
+        status.largest_free_slice = queue.largest_free_slice();
+        status.blocks = layout.map(|layout| layout.status()).unwrap_or_default();
+        let upkeep = Upkeep::next(layout.iter().flat_map(|layout| &layout.sub_blocks));
+        status.upcoming_maintenance =
+            upkeep.or(Upkeep::of(&reservation.resource_status.reservation_maintenance)).map(Upkeep::window);
     }
     status
+}
+
+/// What is to be said of the blocks, beyond the fields.
+pub(super) fn report_blocks(observed: &Observed, decision: &mut Decision) {
+    match &observed.layout {
+        Ok(layout) => decision.facts.extend(Upkeep::fact(layout.iter().flat_map(|layout| &layout.sub_blocks))),
+        Err(blocker) => decision.warnings.push(format!("its blocks are not shown: {}", blocker.message)),
+    }
 }
 
 fn usage(pass: &Pass, stock: Stock, ledger: &Ledger, active: bool) -> Usage {

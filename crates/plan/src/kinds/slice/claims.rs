@@ -27,6 +27,7 @@ pub(super) fn of(pass: &Pass<TpuSlice>, goal: &Goal, observed: &Observed, memory
     let mut notices: Vec<_> = goal.choices().filter_map(|choice| choice.source.as_ref().ok()?.notice()).collect();
     notices.dedup();
     notices.extend(claims.into_iter().map(Notice::Claim));
+    notices.extend(super::seat::notices(pass, observed, memory));
     notices
 }
 

@@ -31,16 +31,19 @@ pub(super) fn decide(pass: &Pass<TpuSlice>, goal: &Goal, observed: &Observed, bo
             observed,
             replica,
             queue,
+            board,
+            seating: pass.memory().seating(replica.index),
             decision: &mut decision,
             notes,
             waited_since,
             edit_waits: None,
         };
         let (state, outcome) = life.advance();
-        let Life { notes, edit_waits, .. } = life;
+        let Life { notes, seating, edit_waits, .. } = life;
         let place = queue.and_then(|queue| queue.place(&replica.next_id));
         standings.push(Standing { replica, state, outcome, place, edit_waits, repairs: notes.repairs });
         decision.memory.keep(replica.index, notes);
+        decision.memory.seats.extend((!seating.is_empty()).then_some((replica.index, seating)));
     }
 
     let leaving = remove_surplus(goal, observed, &mut decision);

@@ -23,7 +23,8 @@ use super::observe::{Observed, Replica, Site};
 use super::status::State;
 use super::{compare, requests};
 use crate::capacity::Queue;
-use crate::pass::{Blocker, Decision, Outcome, Pass, Purpose};
+use crate::capacity::blocks::Seating;
+use crate::pass::{Blocker, Board, Decision, Outcome, Pass, Purpose};
 
 pub(super) struct Life<'a> {
     pub(super) pass: &'a Pass<'a, TpuSlice>,
@@ -33,7 +34,9 @@ pub(super) struct Life<'a> {
     /// The line for the reservation of the replica's choice.
     pub(super) queue: Option<&'a Queue<'a>>,
     pub(super) decision: &'a mut Decision<TpuSlice>,
+    pub(super) board: &'a dyn Board,
     pub(super) notes: Notes,
+    pub(super) seating: Seating,
     /// The fallback clock, which stops unless [`wait`](Self::wait) winds it again.
     pub(super) waited_since: Option<Timestamp>,
     /// Why an edit that `updatePolicy` allows is not being applied.
@@ -56,6 +59,9 @@ impl<'a> Life<'a> {
     fn tend(&mut self, live: &Live) -> (State, Outcome) {
         self.keep_promise(live);
         self.notes.finished &= live.vm_count() == 0;
+        if let Some(interrupted) = self.heed_hosts(live) {
+            return interrupted;
+        }
         match (&live.health, &live.lapse) {
             (Health::Active, _) => self.run(live),
             (Health::Starting, _) => (State::Provisioning, self.provisioning()),
@@ -77,7 +83,7 @@ impl<'a> Life<'a> {
         let (id, named) = (&replica.next_id, !self.pass.object.spec.instance_names.is_empty());
         (self.notes.repairing, self.notes.finished) = (None, false);
         let prepared = self.prepare();
-        let blueprint = match self.admit() {
+        let blueprint = match self.admit().and_then(|blueprint| self.settle().map(|_| blueprint)) {
             Ok(blueprint) => blueprint,
             Err(blocker) => return (State::Waiting, self.wait(Outcome::Blocked(blocker))),
         };
@@ -133,6 +139,7 @@ impl<'a> Life<'a> {
         if live.vms_lag && live.made && !was_active {
             return (State::Provisioning, self.provisioning());
         }
+        self.seating.restored();
         let (repairs, reset) = self.notes.repairs.on_health(self.pass.now);
         reset.into_iter().for_each(|time| self.decision.wake_at(time));
         self.notes =
@@ -166,6 +173,7 @@ impl<'a> Life<'a> {
     /// Nothing more can come from a reservation that has ended, so a request that is still open is withdrawn.
     fn give_up(&mut self, live: &Live, lapse: &Blocker) -> Outcome {
         (self.notes.repairing, self.notes.promise) = (None, None);
+        self.seating.restored();
         if matches!(live.health, Health::Requested(_)) && lapse.cause == Cause::ReservationExpired {
             self.empty(live, Purpose::Release, "since its reservation has ended");
         }
@@ -193,7 +201,7 @@ impl<'a> Life<'a> {
         let prepared = self.prepare();
         if live.vm_count() > 0 {
             // Hardware is given up only when all is in place for its successor.
-            self.edit_waits = self.admit().err();
+            self.edit_waits = self.admit().and_then(|_| self.settle()).err();
             if self.edit_waits.is_some() || !prepared {
                 return None;
             }
@@ -208,7 +216,10 @@ impl<'a> Life<'a> {
     }
 
     /// Makes the template and the policy, unless the spec has to change first. True once both can be used.
-    fn prepare(&mut self) -> bool {
+    pub(super) fn prepare(&mut self) -> bool {
+        if self.replica.applicant.as_ref().is_some_and(|it| it.path().is_none()) {
+            return false;
+        }
         let Ok(blueprint) = &self.replica.blueprint else { return false };
         let mistaken = self.replica.offer.preflight.as_ref().is_err_and(|blocker| blocker.cause.needs_edit());
         for part in blueprint.parts().filter(|_| !mistaken) {
@@ -262,7 +273,8 @@ impl<'a> Life<'a> {
     fn or_rebuilding(&self, doing: String) -> Outcome {
         match self.notes.repairing {
             Some(cause) => {
-                let message = format!("{} is being rebuilt after a fault", self.replica.next_id.name());
+                let after = if cause == Cause::UnderMaintenance { "maintenance" } else { "a fault" };
+                let message = format!("{} is being rebuilt after {after}", self.replica.next_id.name());
                 Outcome::Degraded(Blocker::new(cause, message).remedy("wait for the rebuild"))
             }
             None => Outcome::Working(doing),

@@ -13,6 +13,7 @@ use super::health::{self, Census, Health};
 use super::memory::Notes;
 use super::offer::{self, Terms};
 use super::status::State;
+use crate::capacity::blocks::{Ask, Occupant};
 use crate::capacity::{Binding, Supply};
 use crate::catalog;
 use crate::ownership::Mark;
@@ -42,6 +43,8 @@ pub(super) struct Live {
     /// The list of VMs has not caught up with the group.
     pub(super) vms_lag: bool,
     pub(super) supply: Option<Supply>,
+    /// Where it sits, on an All Capacity reservation.
+    pub(super) occupant: Option<Occupant>,
     /// Its reservation has ended or gone, so what it loses cannot be asked for again.
     pub(super) lapse: Option<Blocker>,
     pub(super) health: Health,
@@ -85,6 +88,7 @@ impl Live {
             vms: Vec::new(),
             vms_lag: false,
             supply: None,
+            occupant: None,
             lapse: None,
             health: Health::of(id, group, &terms, linked),
             terms,
@@ -142,6 +146,8 @@ impl Live {
         let is_lapse =
             |blocker: &Blocker| matches!(blocker.cause, Cause::ReservationExpired | Cause::ReservationNotFound);
         self.lapse = offer::preflight(pass, &supply, shape).err().filter(is_lapse);
+        let (ask, running) = (Ask::new(shape, self.hosts), self.vm_count().saturating_mul(self.chips_per_host));
+        self.occupant = supply.layout().map(|it| Occupant::new(it, &self.id, &binding.path, ask, running, &self.vms));
         self.supply = Some(supply);
         Ok(())
     }

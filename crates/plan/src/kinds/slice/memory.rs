@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use slicekeeper_api::Cause;
 use slicekeeper_wire::ResourceId;
 
+use crate::capacity::blocks::Seating;
 use crate::consumer::Repairs;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,9 @@ pub struct Memory {
     /// By index. A replica with nothing to remember has no entry.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     replicas: BTreeMap<usize, Notes>,
+    /// By index, on All Capacity reservations.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) seats: BTreeMap<usize, Seating>,
     /// When reservations end. Google deletes one at its end, and it would then look like a mistyped name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) ends: BTreeMap<ResourceId, Timestamp>,
@@ -54,6 +58,10 @@ pub(super) struct Promise {
 impl Memory {
     pub(super) fn of(&self, index: usize) -> Notes {
         self.replicas.get(&index).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn seating(&self, index: usize) -> Seating {
+        self.seats.get(&index).cloned().unwrap_or_default()
     }
 
     pub(super) fn keep(&mut self, index: usize, notes: Notes) {

@@ -6,7 +6,7 @@
 //! |---------|---------|
 //! | resolve | [`goal`] parses the spec |
 //! | observe | [`survey`] finds the groups, [`live`] and [`health`] read one, [`compare`] holds it against the spec, [`rollout`] says if it may go, and [`offer`] and [`blueprint`] whether and from what a new one can be built |
-//! | decide  | [`life`], [`repair`] and [`fallback`] for each replica, then [`decide`] and [`status`] for the object |
+//! | decide  | [`life`], [`repair`], [`seat`] and [`fallback`] for each replica, then [`decide`] and [`status`] for the object |
 //! | tell    | [`claims`] for the reservation's queue, [`wants`] for the policy |
 
 mod blueprint;
@@ -24,6 +24,7 @@ mod offer;
 mod repair;
 mod requests;
 mod rollout;
+mod seat;
 mod status;
 mod survey;
 mod template;

@@ -16,6 +16,7 @@ use super::offer::{self, Offer, Terms};
 use super::survey::Survey;
 use super::{compare, fallback, rollout};
 use crate::capacity::Source;
+use crate::capacity::blocks::{Applicant, Ask};
 use crate::consumer::Differences;
 use crate::pass::{Blocker, Halt, Look, Own, Pass};
 
@@ -43,6 +44,7 @@ pub(super) struct Replica {
     /// Where its next group goes, and what it is built from.
     pub(super) next_id: ResourceId,
     pub(super) blueprint: Drawn,
+    pub(super) applicant: Option<Applicant>,
     pub(super) differences: Differences,
     /// Its group is out of date, and `updatePolicy` lets it go.
     pub(super) replaceable: bool,
@@ -144,11 +146,16 @@ impl Reader<'_, '_> {
         let Some(offer) = self.observed.offers.get(position).cloned() else { return Ok(()) };
         let compared = site.live().filter(|_| !self.look.world().is_offline());
         let finished = site.live().map_or(notes.finished, |live| live.health == Health::Finished);
+        let (next_id, ask) = (goal.group_id(&choice.scope, index), Ask::new(&goal.shape, goal.shape.hosts()));
+        let applicant =
+            offer.supply.as_ref().and_then(|it| Applicant::new(it, &next_id, ask, &pass.memory().seating(index)));
+        let terms = offer::terms_for_new_group(choice, applicant.as_ref(), site.live().map(|live| &live.terms));
         let replica = Replica {
             index,
             position,
-            next_id: goal.group_id(&choice.scope, index),
-            blueprint: self.blueprint(position, choice, &offer)?,
+            next_id,
+            blueprint: self.blueprint(position, choice, &offer, terms)?,
+            applicant,
             differences: compared
                 .map(|live| compare::differences(&pass.object.spec, goal, choice, &offer, live))
                 .unwrap_or_default(),
@@ -172,8 +179,14 @@ impl Reader<'_, '_> {
         })
     }
 
-    fn blueprint(&mut self, position: usize, choice: &Choice, offer: &Offer) -> Result<Drawn, Halt> {
-        let key = match offer::terms_for_new_group(choice) {
+    fn blueprint(
+        &mut self,
+        position: usize,
+        choice: &Choice,
+        offer: &Offer,
+        terms: Result<Terms, Blocker>,
+    ) -> Result<Drawn, Halt> {
+        let key = match terms {
             Ok(terms) => (position, terms),
             Err(blocker) => return Ok(Err(blocker)),
         };

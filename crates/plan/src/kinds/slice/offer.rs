@@ -9,6 +9,7 @@ use slicekeeper_wire::{Collection, Project, ResourceId, ResourceKind, Zone, last
 
 use super::goal::{Choice, Goal};
 use super::template;
+use crate::capacity::blocks::Applicant;
 use crate::capacity::{Binding, ReservationPath, Source, Supply};
 use crate::catalog::{Api, Shape};
 use crate::pass::{Blocker, Halt, Look, Pass};
@@ -65,10 +66,7 @@ impl Terms {
     /// Whether VMs bought like this are what `source` asks for. Under `placement`, any sub-block that it allows is.
     pub(super) fn satisfy(&self, source: &Source) -> bool {
         match (self, source.binding()) {
-            (Self::Reservation(path), Some(Binding { path: asked, placement: Some(_), .. })) => {
-                let block = asked.block.as_ref().and(path.block.clone());
-                *asked == ReservationPath { block, sub_block: None, ..path.clone() }
-            }
+            (Self::Reservation(path), Some(binding)) => binding.allows(path),
             _ => *self == Self::asked(source),
         }
     }
@@ -117,9 +115,15 @@ impl Offer {
     }
 }
 
-/// The terms of a replica's next group. This is the one place that picks its reservation, block and sub-block.
-pub(super) fn terms_for_new_group(choice: &Choice) -> Result<Terms, Blocker> {
-    choice.source.as_ref().map(Terms::asked).map_err(Blocker::clone)
+/// The terms of a replica's next group: on the place that it has been given, or else where its present group is.
+pub(super) fn terms_for_new_group(
+    choice: &Choice,
+    applicant: Option<&Applicant>,
+    live: Option<&Terms>,
+) -> Result<Terms, Blocker> {
+    let source = choice.source.as_ref().map_err(Blocker::clone)?;
+    let present = live.filter(|terms| terms.satisfy(source)).cloned();
+    Ok(applicant.and_then(Applicant::path).map(Terms::Reservation).or(present).unwrap_or_else(|| Terms::asked(source)))
 }
 
 pub(super) fn preflight(pass: &Pass<TpuSlice>, supply: &Supply, shape: &Shape) -> Result<(), Blocker> {

@@ -36,7 +36,8 @@ fn is_empty(pass: &Pass<TpuSlice>, goal: &Goal, replica: &Replica, live: &Live) 
     let failure = if let Health::Failed(fault) = &live.health { Some(fault.cause) } else { None };
     // Any other cause is Google's refusal of a request, which an edit may well be the answer to.
     let fault = pass.memory().of(replica.index).repairing.or(failure);
-    let under_repair = matches!(fault, Some(Cause::SliceFailed | Cause::Preempted)) && live.lapse.is_none();
+    let under_repair =
+        matches!(fault, Some(Cause::SliceFailed | Cause::Preempted | Cause::UnderMaintenance)) && live.lapse.is_none();
     let fell_back = replica.position > 0 && !fallback::is_on(goal.choice(replica.position), live);
     live.vm_count() == 0 && (!under_repair || fell_back)
 }

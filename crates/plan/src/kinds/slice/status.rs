@@ -13,6 +13,7 @@ use super::live::Live;
 use super::observe::{Observed, Replica, Site};
 use super::offer::{self, Terms};
 use crate::capacity::Queue;
+use crate::capacity::blocks::{Occupant, Upkeep};
 use crate::consumer::{Differences, Repairs};
 use crate::ownership::NameRule;
 use crate::pass::{Blocker, Decision, Fact, Outcome, Pass};
@@ -33,6 +34,8 @@ pub(super) enum State {
     Reactivating,
     Failed,
     Rebuilding,
+    /// It has given up its VMs for the maintenance of their hosts.
+    Released,
     Replacing,
     Finished,
 }
@@ -57,7 +60,7 @@ impl State {
     }
 
     pub(super) fn was_granted(self) -> bool {
-        self.had_vms() || self == Self::Rebuilding
+        self.had_vms() || matches!(self, Self::Rebuilding | Self::Released)
     }
 }
 
@@ -102,6 +105,8 @@ pub(super) fn report(
     };
     decision.warnings.extend(goal.warnings.iter().cloned());
     decision.facts.push(up_to_date(goal, standings));
+    let occupants = observed.groups().filter_map(|live| live.occupant.as_ref());
+    decision.facts.extend(Upkeep::fact(occupants.flat_map(Occupant::sub_blocks)));
     decision.facts.extend(on_fallback(goal, observed, standings, queues));
     if !standings.is_empty() && standings.iter().all(|it| it.state == State::Finished) {
         decision.facts.push(Fact::holds(ConditionType::Finished, Cause::RunFinished, "the flex-start run has ended"));
@@ -131,7 +136,7 @@ fn reported<'a>(pass: &'a Pass<TpuSlice>, group: &ResourceId) -> Option<&'a Slic
 fn terms(goal: &Goal, replica: &Replica) -> Option<Terms> {
     match &replica.site {
         Site::Owned(live) => Some(live.terms.clone()),
-        _ => offer::terms_for_new_group(goal.choice(replica.position)).ok(),
+        _ => offer::terms_for_new_group(goal.choice(replica.position), replica.applicant.as_ref(), None).ok(),
     }
 }
 
@@ -163,7 +168,9 @@ fn slice(pass: &Pass<TpuSlice>, goal: &Goal, standing: &Standing, hosts_left: &m
         running_hosts: usable.map_or(0, |live| Census::of(&live.group).running),
         hosts,
         repair: standing.repairs.status(),
-        ..SliceStatus::default()
+        upcoming_maintenance: live
+            .and_then(|live| Upkeep::next(live.occupant.as_ref()?.sub_blocks()))
+            .map(Upkeep::window),
     }
 }
 

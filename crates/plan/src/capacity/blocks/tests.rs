@@ -1,0 +1,212 @@
+//! Placement, the queue's part in it, and the report.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use serde_json::json;
+use slicekeeper_api::{Cause, Kind, TpuSlice};
+
+use super::fixtures::{Chip, layout, part, posted, sub_block, sub_block_id, world};
+use super::room::{Room, Siblings};
+use super::{Ask, OutageKind, Part, Tenure};
+use crate::capacity::fixtures::{group, id, post, put, v6e, with};
+use crate::pass::{Blocker, Claim, Notice, Snapshot, Stand};
+use crate::testing::{now, object, pass_over, seeded};
+
+fn ask(chips: u32) -> Ask {
+    Ask { chips, topology: None }
+}
+
+fn find(blocks: &[&str], chips: u32) -> Option<String> {
+    let room = Room::reported(&layout(&world(Chip::Ironwood, blocks)));
+    room.find(&ask(chips), &Part::default(), &Siblings::default()).map(|part| part.to_string())
+}
+
+/// Puts the slice `ml/NAME` in the queue, with a wish for hosts if it is `placed`.
+fn wait(world: &mut Snapshot, name: &str, chips: u32, priority: i32, placed: bool) {
+    let claim = Claim {
+        reservation: id("reservations/all"),
+        holder: group(name),
+        chips,
+        vms: chips / 4,
+        stand: Stand::Waiting,
+    };
+    let wish =
+        layout(world).seat(&group(name), Tenure::Wanted { ask: ask(chips), within: Part::default(), moving: false });
+    for notice in [Some(Notice::Claim(claim)), placed.then_some(wish)].into_iter().flatten() {
+        let mut posted = posted(Kind::TpuSlice, name, notice);
+        posted.by.priority = priority;
+        post(world, [posted]);
+    }
+}
+
+fn seat(world: &Snapshot, name: &str) -> Result<Part, Blocker> {
+    crate::capacity::fixtures::supply(world, "all").queue(world, now()).seat(&group(name))
+}
+
+/// The places that the replicas of a new slice take in its first pass.
+fn places(world: &Snapshot, accelerator: &str, replicas: u32) -> Vec<Part> {
+    let capacity = "{reservationRef: {name: all, placement: HealthySubBlock}}";
+    let spec = format!("{{zone: us-east5-b, accelerator: {accelerator}, replicas: {replicas}, capacity: {capacity}}}");
+    let kept = |notice| match notice {
+        Notice::Seat(super::Seat { tenure: Tenure::Kept { part, .. }, .. }) => Some(part),
+        _ => None,
+    };
+    pass_over(&object::<TpuSlice>("trainer", &spec), world).notices.into_iter().filter_map(kept).collect()
+}
+
+#[test]
+fn a_small_slice_takes_the_fullest_healthy_sub_block_that_holds_it() {
+    assert_eq!(find(&["!.#", ".+"], 16).as_deref(), Some("b1-s001"));
+    assert_eq!(find(&["!+."], 64).as_deref(), Some("b0-s002"));
+    assert_eq!(find(&["!+#"], 64), None);
+}
+
+#[test]
+fn a_large_slice_takes_the_tightest_block_with_enough_whole_sub_blocks() {
+    assert_eq!(find(&["....", ".+!", "..#"], 128).as_deref(), Some("b2"));
+    assert_eq!(find(&[".+", ".!"], 128), None);
+}
+
+#[test]
+fn a_topology_that_google_has_no_room_for_is_not_placed_on_free_hosts() {
+    let mut world = world(Chip::Ironwood, &["+."]);
+    let infos = json!([{"acceleratorTopology": "2x2x4", "infoPerTopologyStates": [{"state": "RUNNING", "count": 4}]}]);
+    let scattered = with(sub_block(16, '+'), "acceleratorTopologiesInfo/acceleratorTopologyInfos", infos);
+    put(&mut world, &sub_block_id(0, 0).to_string(), scattered);
+    assert_eq!(places(&world, "tpu7x-2x2x4", 1), [part(0, 1)]);
+    assert_eq!(places(&world, "tpu7x-2x2x2", 1), [part(0, 0)]);
+}
+
+#[test]
+fn replicas_share_the_block_that_holds_them_all_and_spill_over_only_when_none_does() {
+    let world = world(Chip::Ironwood, &["..", "..."]);
+    assert_eq!(places(&world, "tpu7x-4x4x4", 3), [part(1, 0), part(1, 1), part(1, 2)]);
+    assert_eq!(places(&world, "tpu7x-4x4x4", 4), [part(1, 0), part(1, 1), part(1, 2), part(0, 0)]);
+}
+
+#[test]
+fn a_trillium_pod_counts_hosts_of_eight_chips() {
+    let placed = places(&world(Chip::Trillium, &["+."]), "tpu-v6e-64", 3);
+    assert_eq!(placed, [part(0, 0), part(0, 0), part(0, 1)]);
+}
+
+#[test]
+fn the_last_sub_block_goes_to_the_higher_priority() {
+    let mut world = world(Chip::Ironwood, &["!."]);
+    wait(&mut world, "low", 64, 0, true);
+    wait(&mut world, "urgent", 64, 5, true);
+    assert_eq!(seat(&world, "urgent"), Ok(part(0, 1)));
+    assert_eq!(seat(&world, "low").unwrap_err().cause, Cause::NoHealthySubBlock);
+}
+
+#[test]
+fn a_slice_without_a_sub_block_says_so_and_keeps_no_chips_from_those_behind_it() {
+    let mut world = world(Chip::Ironwood, &["++"]);
+    wait(&mut world, "large", 64, 5, true);
+    wait(&mut world, "small", 16, 0, true);
+    assert_eq!(seat(&world, "small"), Ok(part(0, 0)));
+
+    world.posted.truncate(2);
+    let message = "needs 64 chips on one healthy sub-block; all has 64 chips free, but the largest slice that fits has \
+                   32; all has 2 sub-blocks";
+    assert_eq!(seat(&world, "large"), Err(Blocker::new(Cause::NoHealthySubBlock, message)));
+}
+
+#[test]
+fn a_full_reservation_is_exhausted_whatever_its_health() {
+    let mut world = world(Chip::Ironwood, &["##"]);
+    wait(&mut world, "late", 16, 0, true);
+    assert_eq!(seat(&world, "late").unwrap_err().cause, Cause::ReservationExhausted);
+}
+
+#[test]
+fn hosts_that_are_closed_for_maintenance_are_kept_from_the_queue() {
+    let mut world = world(Chip::Ironwood, &["p#"]);
+    let closing = OutageKind::Closing { part: part(0, 0), evicts: false }.on(&id("reservations/all"));
+    post(&mut world, [posted(Kind::ReservationMaintenance, "spring", closing)]);
+    wait(&mut world, "anywhere", 16, 0, false);
+    wait(&mut world, "placed", 16, 0, true);
+    assert_eq!(seat(&world, "anywhere").unwrap_err().cause, Cause::UnderMaintenance);
+    assert!(seat(&world, "placed").unwrap_err().message.ends_with("; 1 in maintenance"));
+}
+
+#[test]
+fn placement_on_an_ordinary_reservation_is_refused() {
+    let mut world = world(Chip::Trillium, &[]);
+    put(&mut world, "reservations/all", v6e(256, 0));
+    let capacity = "{reservationRef: {name: all, placement: HealthySubBlock}}";
+    let slice: TpuSlice =
+        object("trainer", &format!("{{zone: us-east5-b, accelerator: tpu-v6e-16, capacity: {capacity}}}"));
+    let plan = pass_over(&slice, &world);
+    assert_eq!(plan.status.summary.pending.unwrap().cause, Cause::ReservationMismatch);
+    assert!(plan.steps.is_empty());
+}
+
+#[test]
+fn the_largest_free_slice_is_a_topology_that_the_hardware_has() {
+    let largest = |chip, blocks: &[&str]| Room::reported(&layout(&world(chip, blocks))).largest(&Part::default());
+    assert_eq!(largest(Chip::Ironwood, &["...!", ".."]), 192);
+    assert_eq!(largest(Chip::Ironwood, &["+!#"]), 32);
+    assert_eq!(largest(Chip::Trillium, &["..."]), 256);
+    assert_eq!(largest(Chip::Trillium, &["!#"]), 0);
+}
+
+#[test]
+fn the_status_of_ten_full_blocks_stays_small_and_names_what_is_degraded() {
+    let cells = format!("{}!", "p".repeat(143));
+    let world = world(Chip::Ironwood, &[cells.as_str(); 10]);
+    let plan = pass_over(&world.reservations[0], &world);
+    assert!(serde_json::to_string(&plan.status).unwrap().len() < 32_000);
+    assert_eq!((plan.status.blocks.len(), plan.status.largest_free_slice), (10, Some(143 * 64)));
+    let block = &plan.status.blocks[9];
+    assert_eq!((block.hosts, block.map.as_ref().unwrap().len()), (2304, 144));
+    assert_eq!(block.sub_blocks.last().unwrap().degraded_hosts, 1);
+    assert!(plan.status.upcoming_maintenance.is_some());
+}
+
+proptest! {
+    #![proptest_config(proptest::test_runner::Config { cases: 64, ..seeded() })]
+
+    #[test]
+    fn no_hosts_are_promised_twice_and_nobody_who_fits_is_refused(
+        blocks in prop::collection::vec("[.#+!M]{1,6}", 1..4),
+        sizes in prop::collection::vec(prop::sample::select(vec![4_u32, 8, 16, 32, 64, 128]), 1..24),
+    ) {
+        let mut world = world(Chip::Ironwood, &blocks.iter().map(String::as_str).collect::<Vec<_>>());
+        sizes.iter().enumerate().for_each(|(index, chips)| wait(&mut world, &format!("s{index:02}"), *chips, 0, true));
+        let mut free = BTreeMap::new();
+        for (block, cells) in blocks.iter().enumerate() {
+            let chips = |cell| [('.', 64), ('+', 32)].into_iter().find(|it| it.0 == cell).map_or(0, |it| it.1);
+            free.extend(cells.chars().enumerate().map(|(index, cell)| (part(block, index), chips(cell))));
+        }
+        let queue = crate::capacity::fixtures::supply(&world, "all").queue(&world, now());
+        for (index, &chips) in sizes.iter().enumerate() {
+            match queue.seat(&group(&format!("s{index:02}"))) {
+                Ok(place) if chips <= 64 => {
+                    prop_assert!(free[&place] >= chips);
+                    *free.get_mut(&place).unwrap() -= chips;
+                }
+                Ok(block) => {
+                    let whole = free.iter_mut().filter(|(part, free)| block.contains(part) && **free == 64);
+                    prop_assert_eq!(whole.take(2).map(|(_, free)| std::mem::take(free)).sum::<u32>(), chips);
+                }
+                Err(_) => prop_assert!(chips > 64 || free.values().all(|free| *free < chips)),
+            }
+        }
+    }
+
+    #[test]
+    fn small_slices_open_no_more_sub_blocks_than_their_chips_need(
+        sizes in prop::collection::vec(prop::sample::select(vec![4_u32, 8, 16, 32]), 1..24),
+    ) {
+        let mut room = Room::reported(&layout(&world(Chip::Ironwood, &["......", "......."])));
+        let mut opened = std::collections::BTreeSet::new();
+        for &chips in &sizes {
+            let place = room.find(&ask(chips), &Part::default(), &Siblings::default()).unwrap();
+            room.take(&place, chips);
+            opened.insert(place);
+        }
+        prop_assert_eq!(opened.len() as u32, sizes.iter().sum::<u32>().div_ceil(64));
+    }
+}

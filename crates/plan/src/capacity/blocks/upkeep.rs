@@ -1,0 +1,68 @@
+//! Maintenance that Google has announced or begun, and how it is reported.
+
+use jiff::Timestamp;
+use slicekeeper_api::{ConditionType, MaintenanceWindow};
+use slicekeeper_wire::compute::{GroupMaintenance, MaintenanceStatus};
+
+use super::{Part, SubBlock};
+use crate::pass::Fact;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Upkeep {
+    pub(crate) ongoing: bool,
+    pub(crate) start: Option<Timestamp>,
+    end: Option<Timestamp>,
+    /// `None` where Google counts hosts that are due and describes no window.
+    pub(crate) can_start_early: Option<bool>,
+}
+
+impl Upkeep {
+    pub(crate) fn of(group: &GroupMaintenance) -> Option<Self> {
+        let window = group.upcoming_group_maintenance.as_ref().filter(|it| **it != Default::default());
+        let ongoing = window.is_some_and(|it| it.maintenance_status == MaintenanceStatus::Ongoing)
+            || group.maintenance_ongoing_count > 0
+            || group.subblock_infra_maintenance_ongoing_count > 0;
+        let pending = group.maintenance_pending_count > 0 || group.subblock_infra_maintenance_pending_count > 0;
+        (ongoing || pending || window.is_some()).then(|| Self {
+            ongoing,
+            start: window.and_then(|it| it.window_start_time),
+            end: window.and_then(|it| it.window_end_time),
+            can_start_early: window.map(|it| it.can_reschedule),
+        })
+    }
+
+    /// What goes on now, or else what comes first.
+    pub(crate) fn next<'a>(sub_blocks: impl IntoIterator<Item = &'a SubBlock>) -> Option<Self> {
+        sub_blocks.into_iter().filter_map(|it| it.upkeep).min_by_key(|it| (!it.ongoing, it.start.is_none(), it.start))
+    }
+
+    pub(crate) fn state(self) -> String {
+        if self.ongoing { MaintenanceStatus::Ongoing } else { MaintenanceStatus::Pending }.to_string()
+    }
+
+    pub(crate) fn window(self) -> MaintenanceWindow {
+        let Self { start, end, can_start_early, .. } = self;
+        MaintenanceWindow {
+            state: Some(self.state()),
+            start_time: start,
+            end_time: end,
+            can_reschedule: can_start_early,
+        }
+    }
+
+    /// `MaintenanceScheduled`, for an object whose hardware is on these sub-blocks.
+    pub(crate) fn fact<'a>(sub_blocks: impl IntoIterator<Item = &'a SubBlock>) -> Option<Fact> {
+        let mut hit: Vec<_> = sub_blocks.into_iter().filter(|it| it.upkeep.is_some()).collect();
+        let next = Self::next(hit.iter().copied())?;
+        hit.retain(|it| it.is_in_maintenance() == next.ongoing);
+        hit.sort_by_key(|it| &it.part);
+        hit.dedup_by_key(|it| it.part.clone());
+        let names = Part::list(hit.iter().map(|it| &it.part));
+        let when = next.start.map(|start| format!(" at {start}")).unwrap_or_default();
+        let (reason, message) = match next.ongoing {
+            true => ("MaintenanceOngoing", format!("Google is maintaining {names}")),
+            false => ("MaintenanceScheduled", format!("Google will take {names} down for maintenance{when}")),
+        };
+        Some(Fact::holds(ConditionType::MaintenanceScheduled, reason, message).warning())
+    }
+}

@@ -1,0 +1,75 @@
+//! The VM that a report names, its host's place in the reservation, and what Google remembers of reports on it.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use slicekeeper_api::FaultyHostReport;
+use slicekeeper_wire::compute::Instance;
+use slicekeeper_wire::{Collection, Operation, ResourceId, ResourceKind};
+
+use super::Pass;
+use crate::capacity::blocks::{Layout, Report, SubBlock};
+use crate::kinds::one_shot::Target;
+use crate::pass::{Halt, Invalid, Look};
+
+/// How far ahead `notAfter` may lie.
+const LONGEST_WINDOW: SignedDuration = SignedDuration::from_hours(24);
+
+pub struct Observed {
+    pub(super) layout: Arc<Layout>,
+    pub(super) id: ResourceId,
+    /// The VM of that name, if it has the id that the spec gives.
+    pub(super) vm: Option<Instance>,
+    /// Another VM has the name.
+    pub(super) has_namesake: bool,
+    pub(super) operation: Option<Operation>,
+}
+
+pub(super) fn vm_id(pass: &Pass, target: &Target) -> ResourceId {
+    Collection::of(ResourceKind::Instance, &target.project, target.reservation.scope()).id(&pass.object.spec.instance)
+}
+
+/// The earliest time at which this report can be sent.
+pub(super) fn earliest(pass: &Pass) -> Timestamp {
+    pass.object.spec.not_after.checked_sub(LONGEST_WINDOW).unwrap_or(Timestamp::MIN)
+}
+
+impl Observed {
+    pub(super) fn read(pass: &Pass, target: &Target, look: &Look) -> Result<Self, Halt> {
+        let number: u64 = pass.object.spec.instance_id.parse().in_field("instanceId")?;
+        let id = vm_id(pass, target);
+        let (vm, operations) = (look.get::<Instance>(&id), look.list::<Operation>(&Collection::operations_on(&id)));
+        let (layout, vm) = (target.layout::<FaultyHostReport>(look)?, vm?);
+        let reports = operations?.into_iter().filter(|it| {
+            let is_report = it.operation_type.to_ascii_lowercase().contains("reporthostasfaulty");
+            // A failure from before this report's time was another's, and took no host away.
+            let is_void = it.error.is_some() && it.started.is_some_and(|started| started < earliest(pass));
+            is_report && !is_void && it.target_id.is_none_or(|target| target.0 == number)
+        });
+        Ok(Self {
+            operation: reports.max_by_key(|it| (it.error.is_none(), it.started)),
+            has_namesake: vm.as_ref().is_some_and(|vm| vm.id.0 != number),
+            vm: vm.filter(|vm| vm.id.0 == number),
+            layout,
+            id,
+        })
+    }
+
+    /// `None` unless the VM runs on this reservation.
+    pub(super) fn sub_block(&self) -> Option<&SubBlock> {
+        self.layout.locate(self.vm.as_ref()?)
+    }
+
+    pub(super) fn is_in_flight(&self, pass: &Pass) -> bool {
+        let is_unanswered = pass.is_changing(&self.id) || pass.flight.unknown.contains(&self.id);
+        self.operation.as_ref().map_or(is_unanswered, |operation| !operation.done)
+    }
+
+    pub(super) fn report(&self) -> Report {
+        Report {
+            vm: self.id.clone(),
+            group: self.vm.as_ref().and_then(Instance::group),
+            part: self.sub_block().map(|it| it.part.clone()),
+        }
+    }
+}

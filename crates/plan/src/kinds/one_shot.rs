@@ -1,0 +1,117 @@
+//! What the kinds that act once on a reservation do alike: find it, get leave, and stay finished.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use slicekeeper_api::{Cause, ConditionType, ObjectRef, PolicyAction, ReservationRef};
+use slicekeeper_wire::compute::Reservation;
+use slicekeeper_wire::{Project, ResourceId};
+
+use crate::capacity::Binding;
+use crate::capacity::blocks::{Layout, not_all_capacity};
+use crate::pass::{Blocker, Decision, Fact, Halt, Look, Outcome, Pass, Reconciled};
+use crate::policy::{self, Want};
+
+pub enum Goal {
+    /// The last status says that it has ended. Nothing is read any more.
+    Over,
+    /// In `slicekeeper plan`, which has the reservation only if its manifest is among the files.
+    Offline(Option<Target>),
+    Open(Target),
+}
+
+pub struct Target {
+    pub(super) reservation: ResourceId,
+    /// The project that the action's call goes to.
+    pub(super) project: Project,
+    wants: Vec<Want>,
+}
+
+impl Goal {
+    /// The policy is checked here, before anything is read or posted, since notices alone can take hosts from others.
+    pub(super) fn resolve<K: Reconciled>(
+        pass: &Pass<K>,
+        reference: &ObjectRef,
+        action: PolicyAction,
+        look: &Look,
+    ) -> Result<Self, Halt> {
+        if pass.object.summary().is_some_and(|summary| summary.is_true(ConditionType::Finished)) {
+            return Ok(Self::Over);
+        }
+        let (name, namespace) = (reference.name.clone(), reference.namespace.clone());
+        let binding = Binding::follow(pass, &ReservationRef { name, namespace, ..ReservationRef::default() }, look)?;
+        let target = binding.referenced.as_ref().map(|referenced| {
+            let reservation = binding.path.id(&pass.project, &referenced.zone);
+            // The VMs of a shared reservation are in the project that uses it.
+            let object = look.world().reservation_object(&referenced.key.namespace, &referenced.key.name);
+            let user = object.and_then(|it| it.spec.cloud.project.or(it.status?.project)?.parse().ok());
+            let project = user.filter(|_| action == PolicyAction::ReportHost).unwrap_or(reservation.project().clone());
+            let mut wants = binding.wants(&pass.project);
+            wants.extend([Want::Project(project.clone()), Want::Action(action)]);
+            Target { reservation, project, wants }
+        });
+        match target {
+            Some(target) if !look.world().is_offline() => {
+                policy::check(pass, &target.wants, look.world(), look.board())?;
+                Ok(Self::Open(target))
+            }
+            target => Ok(Self::Offline(target)),
+        }
+    }
+
+    pub(super) fn open(&self) -> Option<&Target> {
+        if let Self::Open(target) = self { Some(target) } else { None }
+    }
+
+    pub(super) fn wants(&self) -> Vec<Want> {
+        self.open().map(|target| target.wants.clone()).unwrap_or_default()
+    }
+}
+
+impl Target {
+    pub(super) fn layout<K: Reconciled>(&self, look: &Look) -> Result<Arc<Layout>, Halt> {
+        let id = &self.reservation;
+        let missing = || Blocker::new(Cause::ReservationNotFound, format!("{id} does not exist"));
+        let reservation = look.get::<Reservation>(id)?.ok_or_else(missing)?;
+        let layout = Layout::read(id, &reservation, look)?;
+        Ok(layout.ok_or_else(|| not_all_capacity(id, &format!("a {}", K::KIND)))?)
+    }
+}
+
+/// Ends the action for good, with this outcome.
+pub(super) fn finish<K: Reconciled>(decision: &mut Decision<K>, outcome: Outcome) {
+    let reason = outcome.blocker().map_or("Completed", |blocker| blocker.cause.into());
+    decision.facts.push(Fact::holds(ConditionType::Finished, reason, "nothing more is sent to Google"));
+    decision.outcome = outcome;
+    decision.memory = K::Memory::default();
+}
+
+/// Says again what the last status said.
+pub(super) fn repeat<K: Reconciled>(pass: &Pass<K>) -> Decision<K> {
+    let summary = pass.object.summary().cloned().unwrap_or_default();
+    let message = summary.condition(ConditionType::Ready).map(|ready| ready.message.clone()).unwrap_or_default();
+    let outcome = summary.pending.map_or(Outcome::Ready(message), |it| {
+        Outcome::Blocked(Blocker { cause: it.cause, message: it.message, remedy: it.remedy, evidence: it.evidence })
+    });
+    let mut decision = Decision::new(pass, outcome.clone());
+    decision.status = pass.object.status().cloned().unwrap_or_default();
+    finish(&mut decision, outcome);
+    decision
+}
+
+/// The start of a decision for `slicekeeper plan`.
+pub(super) fn offline<K: Reconciled>(pass: &Pass<K>, not_after: Timestamp) -> Decision<K> {
+    let mut decision = Decision::new(pass, Outcome::Working("not started".to_owned()));
+    decision.warnings.extend((pass.now >= not_after).then(|| format!("notAfter ({not_after}) has passed")));
+    decision
+}
+
+pub(super) fn too_late(not_after: Timestamp, left: &str) -> Outcome {
+    let blocker = Blocker::new(Cause::DeadlinePassed, format!("notAfter ({not_after}) has passed; {left}"));
+    Outcome::Blocked(blocker.remedy("create a new object with a later notAfter, if it is still wanted"))
+}
+
+/// Kubernetes keeps whole seconds, and a status has to read back as it was written.
+pub(super) fn in_seconds(time: Timestamp) -> Option<Timestamp> {
+    Timestamp::from_second(time.as_second()).ok()
+}
