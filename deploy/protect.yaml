@@ -23,6 +23,12 @@ spec:
       resources: ["*"]
       scope: "*"
       operations: [DELETE]
+    # Deleting a CRD removes its objects without asking any policy, so a CRD can carry the annotation too.
+    - apiGroups: [apiextensions.k8s.io]
+      apiVersions: ["*"]
+      resources: [customresourcedefinitions]
+      scope: "*"
+      operations: [DELETE]
   validations:
   - expression: oldObject.metadata.?annotations[?'slicekeeper.dev/protect'].orValue('').lowerAscii() != 'true'
     reason: Forbidden

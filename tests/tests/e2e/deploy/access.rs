@@ -91,7 +91,7 @@ async fn the_operator_gets_no_more_than_it_needs_and_secrets_only_where_named() 
 }
 
 #[tokio::test]
-#[should_panic(expected = "standing checks failed")]
+#[should_panic(expected = "the operator may not list /api/v1/namespaces/slicekeeper-system/secrets")]
 async fn a_verb_that_the_operator_lacks_fails_the_test() {
     let world = World::builder().no_operator().start().await;
 
@@ -114,6 +114,10 @@ async fn a_protected_slice_outlasts_its_deletion_and_its_namespace_until_the_ann
 
     let refusal = world.try_delete("tpuslice/ml/kept").await.unwrap_err();
     assert!(refusal.contains("TpuSlice kept is protected; to delete it, first remove the annotation"), "{refusal}");
+    let definition = "customresourcedefinition/tpunodes.slicekeeper.dev";
+    world.patch(definition, protect(Some("true"))).await;
+    assert!(world.try_delete(definition).await.unwrap_err().contains("is protected"));
+    world.patch(definition, protect(None)).await;
     world.delete("tpuslice/ml/plain").await;
     world.until_gone("tpuslice/ml/plain").await;
 

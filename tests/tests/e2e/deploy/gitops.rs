@@ -8,6 +8,16 @@ use super::{CHART, NAMESPACE, documents, helm_template, impossible_slice, only, 
 
 const EXAMPLES: &str = "examples/gitops";
 
+const OTHER_KINDS: &str = "
+kind: CapacityReservation
+metadata: {name: v6e}
+spec: {zone: us-east5-b, existing: {name: v6e}}
+---
+kind: ReservedNodePool
+metadata: {name: pool}
+spec: {accelerator: tpu-v6e-16, capacity: {reservationRef: {name: v6e}}}
+";
+
 /// Asserts on what Argo CD prints, since it also succeeds for a kind that it has no script for.
 async fn assert_health(world: &World, object: &Value, status: &str, message: &str) {
     let file = tempfile::NamedTempFile::new_in(world.dir()).unwrap();
@@ -39,7 +49,7 @@ async fn argo_cd_sees_unseen_and_waiting_as_progressing_ready_as_healthy_and_sta
 
 #[tokio::test]
 async fn argo_cd_has_a_health_check_for_every_kind() {
-    let world = World::builder().no_operator().start().await;
+    let world = World::start().await;
     let settings = &documents(&read("deploy/argocd/argocd-cm.yaml"))[0]["data"];
     let check = |kind: &str| &settings[format!("resource.customizations.health.slicekeeper.dev_{kind}")];
 
@@ -48,6 +58,11 @@ async fn argo_cd_has_a_health_check_for_every_kind() {
         assert_eq!(check(&crd.spec.names.kind).as_str().unwrap(), check("TpuSlice"));
     }
     assert_eq!(settings.as_object().unwrap().len(), slicekeeper_api::crds().len());
+    world.google.add_v6e_reservation("v6e", 16).await;
+    for object in world.apply(OTHER_KINDS).await {
+        let ready = world.until_ready(&object.reference()).await;
+        assert_health(&world, &ready, "Healthy", "Ready: ").await;
+    }
     let policy = world.apply("{kind: CapacityPolicy, metadata: {name: ml}, spec: {namespaces: [ml]}}").await;
     assert_health(&world, &policy[0], "Healthy", "A policy").await;
 }
