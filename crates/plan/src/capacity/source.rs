@@ -97,6 +97,11 @@ impl Source {
         [Want::CapacityType(self.capacity_type())].into_iter().chain(binding.into_iter().flatten()).collect()
     }
 
+    /// Like [`notice`](Self::notice), for a spec that does not resolve.
+    pub fn reference_in(capacity: &Capacity, consumer: &ObjectKey) -> Option<Notice> {
+        Some(Notice::Refers(key_of(capacity.reservation_ref.as_ref()?, consumer)))
+    }
+
     /// Keeps the referenced object from deleting its reservation.
     pub fn notice(&self) -> Option<Notice> {
         Some(Notice::Refers(self.binding()?.referenced.as_ref()?.key.clone()))
@@ -105,8 +110,7 @@ impl Source {
 
 impl Binding {
     pub fn follow<K: Reconciled>(pass: &Pass<K>, reference: &ReservationRef, look: &Look) -> Result<Self, Blocker> {
-        let namespace = reference.namespace.clone().unwrap_or_else(|| pass.key.namespace.clone());
-        let key = ObjectKey { kind: Kind::CapacityReservation, namespace, name: reference.name.clone() };
+        let key = key_of(reference, &pass.key);
         let (path, referenced) = match look.world().reservation_object(&key.namespace, &key.name) {
             Some(object) => {
                 let referenced = Referenced {
@@ -144,6 +148,11 @@ impl Binding {
 fn zone_of(object: &CapacityReservation) -> &str {
     let reported = object.status.as_ref().and_then(|status| status.zone.as_deref());
     reported.filter(|_| object.spec.existing.is_none()).unwrap_or(&object.spec.zone)
+}
+
+fn key_of(reference: &ReservationRef, consumer: &ObjectKey) -> ObjectKey {
+    let namespace = reference.namespace.clone().unwrap_or_else(|| consumer.namespace.clone());
+    ObjectKey { kind: Kind::CapacityReservation, namespace, name: reference.name.clone() }
 }
 
 /// The reservation that an object makes or tracks. It follows from the spec wherever it can, so that consumers do not

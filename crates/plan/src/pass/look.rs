@@ -88,6 +88,10 @@ impl<'a> Look<'a> {
         }
     }
 
+    pub(super) fn findings(&self) -> std::cell::Ref<'_, Findings> {
+        self.findings.borrow()
+    }
+
     pub(super) fn into_findings(self) -> Findings {
         self.findings.into_inner()
     }
@@ -220,7 +224,9 @@ impl<'a> Look<'a> {
         if !adopts {
             let owner = mark.map_or_else(|| "has no slicekeeper mark".to_owned(), |mark| self.describe(&mark));
             let conflict = Blocker::new(Cause::NameConflict, format!("{id} already exists and {owner}"));
-            return Own::Foreign(conflict.remedy("set adopt: true to take it over, or use another name"));
+            return Own::Foreign(
+                conflict.remedy("set adopt: true, and keep it set, to take it over; or use another name"),
+            );
         }
         match self.rival(id, mark.as_ref()) {
             Some(rival) => {

@@ -77,6 +77,11 @@ pub trait Reconciled: Managed {
     /// new memory. It may not depend on the board, so that a restart rebuilds the board in any order.
     fn notices(pass: &Pass<Self>, goal: &Self::Goal, observed: &Self::Observed, memory: &Self::Memory) -> Vec<Notice>;
 
+    /// The notices that follow from the spec and the memory alone, for an object that cannot be observed after a start.
+    fn remembered_notices(_pass: &Pass<Self>) -> Vec<Notice> {
+        Vec::new()
+    }
+
     /// Chooses the next writes from what exists now, never from what an earlier pass did.
     fn decide(pass: &Pass<Self>, goal: &Self::Goal, observed: &Self::Observed, board: &dyn Board) -> Decision<Self>;
 

@@ -6,7 +6,7 @@ use slicekeeper_wire::Verb;
 
 use super::board::Overlay;
 use super::look::Findings;
-use super::restraint::{self, Restrained};
+use super::restraint;
 use super::summary::{self, Stance};
 use super::{
     Board, Decision, Event, Halt, Look, Notice, Outcome, Own, Pass, Purpose, Reconciled, Record, Stand, Step, World,
@@ -56,9 +56,10 @@ pub fn announce<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Bo
             notices
         }
         Err(Halt::NotYet) => return None,
+        Err(_) if pass.is_established() => K::remembered_notices(pass),
         Err(_) => Vec::new(),
     };
-    Some(own.into_iter().chain(names(&pass.record, &look.into_findings())).collect())
+    Some(own.into_iter().chain(names(&pass.record, &look.into_findings(), Stance::Decided)).collect())
 }
 
 /// Plans one pass. `None` means that a read is on its way.
@@ -76,7 +77,7 @@ pub fn plan<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board)
     }
     let findings = look.into_findings();
     let record = next_record(pass, &decision, &findings, stance);
-    let notices: Vec<_> = notices.into_iter().chain(names(&record, &findings)).collect();
+    let notices: Vec<_> = notices.into_iter().chain(names(&record, &findings, stance)).collect();
     let (status, transitions) = summary::report(pass.object, &decision, stance, pass.now);
     let gone = stance == Stance::Gone;
     let stalled = decision.outcome.blocker().is_some_and(|blocker| blocker.cause.needs_edit());
@@ -136,16 +137,26 @@ fn decide<K: Reconciled>(pass: &Pass<K>, look: &Look, board: &dyn Board) -> Resu
     let board = Overlay { board, by: pass.claimant(), notices: &before };
     let decision = K::decide(pass, &goal, &observed, &board);
     let denial = policy::check(pass, &wants, look.world(), &board).err();
-    let Restrained { decision, may_queue } = restraint::apply(pass, decision, denial);
+    let denied = denial.is_some();
+    let decision = restraint::apply(pass, decision, &look.findings(), denial);
     let mut notices = K::notices(pass, &goal, &observed, &decision.memory);
-    notices.retain(|notice| may_queue || !notice.is_waiting());
+    // An object that would not take its turn must not keep others waiting.
+    notices.retain(|notice| !(pass.object.suspended() && notice.is_waiting()));
+    if denied {
+        restraint::silence(pass, &mut notices, &look.findings());
+    }
     notices.extend(usage);
-    Ok(Decided { decision, notices, stance: Stance::Decided })
+    Ok(Decided { decision, notices, stance: if denied { Stance::Denied } else { Stance::Decided } })
 }
 
 fn dismantle<K: Reconciled>(pass: &Pass<K>, look: &Look, board: &dyn Board) -> Result<Decided<K>, Halt> {
-    let (decision, gone) = teardown::decide(pass, look, board)?;
-    let decision = restraint::apply(pass, decision, None).decision;
+    let (mut decision, gone) = teardown::decide(pass, look, board)?;
+    if gone && !pass.record.surveyed && look.findings().is_empty() && pass.object.cloud().is_some() {
+        let note =
+            "its project could not be searched; anything that an earlier cluster made for it stays, and is billed";
+        decision.events.push(Event::warning("Retained", note));
+    }
+    let decision = restraint::apply(pass, decision, &look.findings(), None);
     let stance = if gone && pass.flight.unknown.is_empty() { Stance::Gone } else { Stance::Halted };
     Ok(Decided { decision, notices: standing_notices(board), stance })
 }
@@ -161,8 +172,9 @@ fn standing_notices(board: &dyn Board) -> Vec<Notice> {
     notices
 }
 
-fn names<'a, M>(record: &'a Record<M>, findings: &'a Findings) -> impl Iterator<Item = Notice> + 'a {
-    let adopting = |own: &Own<()>| matches!(own, Own::Adopted(()) | Own::Adoptable(()));
+fn names<'a, M>(record: &'a Record<M>, findings: &'a Findings, stance: Stance) -> impl Iterator<Item = Notice> + 'a {
+    let adopting =
+        move |own: &Own<()>| stance != Stance::Denied && matches!(own, Own::Adopted(()) | Own::Adoptable(()));
     let unrecorded = findings
         .iter()
         .filter(move |(id, own)| (adopting(own) || **own == Own::Made(())) && !record.resources.contains(*id));
@@ -181,7 +193,7 @@ fn next_record<K: Reconciled>(
 ) -> Record<K::Memory> {
     let mut record = pass.record.clone();
     record.project = Some(pass.project.clone());
-    record.surveyed |= stance == Stance::Decided;
+    record.surveyed |= matches!(stance, Stance::Decided | Stance::Denied);
     record.memory = decision.memory.clone();
     for (id, own) in findings {
         match own {

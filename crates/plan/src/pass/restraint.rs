@@ -1,47 +1,79 @@
 //! What holds a decision back, whatever the kind: a policy, `suspend`, a write whose outcome is not known, an
 //! operation that is still running, and the backoff after a failure.
 
-use slicekeeper_api::ConditionType;
+use slicekeeper_api::{Cause, ConditionType};
 use slicekeeper_wire::{ResourceId, Verb};
 
-use super::{Blocker, Decision, Fact, Outcome, Pass, Purpose, Reconciled, Step};
-
-pub(super) struct Restrained<K: Reconciled> {
-    pub(super) decision: Decision<K>,
-    /// An object that would not take its turn must not keep others waiting.
-    pub(super) may_queue: bool,
-}
+use super::look::Findings;
+use super::{Blocker, Decision, Fact, Notice, Outcome, Own, Pass, Purpose, Reconciled, Stand, Step};
 
 pub(super) fn apply<K: Reconciled>(
     pass: &Pass<K>,
     mut decision: Decision<K>,
+    findings: &Findings,
     denial: Option<Blocker>,
-) -> Restrained<K> {
-    let suspended = pass.object.suspended() && !pass.is_deleted();
-    let may_queue = !suspended && denial.is_none();
+) -> Decision<K> {
+    spare_adopted(pass, &mut decision, findings);
     if let Some(denial) = denial {
-        deny(pass, &mut decision, denial);
+        deny(pass, &mut decision, findings, denial);
     }
-    if suspended {
+    if pass.object.suspended() && !pass.is_deleted() {
         suspend(pass, &mut decision);
     }
     explain_failure(pass, &mut decision);
     await_unknown(pass, &mut decision);
     await_running(pass, &mut decision);
     back_off(pass, &mut decision);
-    Restrained { decision, may_queue }
+    decision
 }
 
-/// A denial stops new spending. What runs goes on running, is repaired, and can be given up.
-fn deny<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>, denial: Blocker) {
-    let wanted = decision.steps.len();
-    decision.steps.retain(|step| matches!(step.purpose, Purpose::Repair | Purpose::Release));
-    let stopped = decision.steps.len() < wanted || !decision.adopted.is_empty();
-    decision.adopted.clear();
-    if !pass.is_established() {
+/// What a denied object may still tell others: what it has, and nothing that would keep anything from them.
+pub(super) fn silence<K: Reconciled>(pass: &Pass<K>, notices: &mut Vec<Notice>, findings: &Findings) {
+    let owns = |id: &ResourceId| matches!(findings.get(id), Some(Own::Made(()) | Own::Adopted(())));
+    let holds = notices.iter().filter_map(Notice::claim).any(|claim| owns(&claim.holder));
+    let established = is_established(pass, findings);
+    notices.retain(|notice| match notice {
+        Notice::Claim(claim) => claim.stand != Stand::Waiting && owns(&claim.holder),
+        Notice::Refers(_) => holds,
+        _ => established,
+    });
+}
+
+/// A mark in the cloud shows that an object was let in, also after a restore has wiped its status.
+fn is_established<K: Reconciled>(pass: &Pass<K>, findings: &Findings) -> bool {
+    pass.is_established() || findings.values().any(|own| *own == Own::Made(()))
+}
+
+fn is_on_adopted(step: &Step, findings: &Findings) -> bool {
+    matches!(findings.get(&step.write.target), Some(Own::Adopted(()) | Own::Adoptable(())))
+}
+
+/// The last line of defence: whatever a kind decides, what others made is deleted only if the spec says so.
+fn spare_adopted<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>, findings: &Findings) {
+    let is_spared = |step: &mut Step| {
+        let destroys = step.write.verb == Verb::Delete && step.purpose != Purpose::Repair;
+        destroys && is_on_adopted(step, findings) && !pass.may_delete_adopted()
+    };
+    if let Some(step) = decision.steps.extract_if(.., is_spared).last() {
+        let message = format!("{} was adopted, so it is deleted only under deletionPolicy: Delete", step.write.target);
+        let blocker = Blocker::new(Cause::AdoptionMismatch, message);
+        decision.outcome = Outcome::Blocked(blocker.remedy("set deletionPolicy: Delete, or take the edit back"));
+    }
+}
+
+/// A denial stops new spending. What the object made goes on running, is repaired, and can be given up. What it says
+/// that it adopted is left alone, since only the record says so.
+fn deny<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>, findings: &Findings, denial: Blocker) {
+    if !is_established(pass, findings) {
         *decision = Decision::new(pass, Outcome::Blocked(denial));
         return;
     }
+    let wanted = decision.steps.len();
+    decision
+        .steps
+        .retain(|step| !is_on_adopted(step, findings) && matches!(step.purpose, Purpose::Repair | Purpose::Release));
+    let stopped = decision.steps.len() < wanted || !decision.adopted.is_empty();
+    decision.adopted.clear();
     if stopped && decision.steps.is_empty() {
         decision.memory = pass.memory().clone();
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use slicekeeper_api::{Cause, Kind, Managed};
+use slicekeeper_api::{Cause, DeletionPolicy, Kind, Managed};
 use slicekeeper_wire::{ApiError, Project, ResourceId, Verb};
 
 use super::{Blocker, Claimant, Reconciled, Record};
@@ -144,6 +144,10 @@ impl<'a, K: Reconciled> Pass<'a, K> {
     /// operator writes, and not the record alone.
     pub fn is_established(&self) -> bool {
         !self.record.resources.is_empty() && self.object.reported_project() == Some(self.project.as_str())
+    }
+
+    pub fn may_delete_adopted(&self) -> bool {
+        self.object.cloud().is_some_and(|cloud| cloud.deletion_policy == Some(DeletionPolicy::Delete))
     }
 
     pub fn is_deleted(&self) -> bool {

@@ -16,6 +16,8 @@ const MAX_WARNINGS: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stance {
     Decided,
+    /// The kind decided, and a policy does not allow all that the object wants.
+    Denied,
     /// The kind did not decide, so its own fields stay as last reported.
     Halted,
     /// The cloud could not be read: the hardware may well be running.
@@ -31,12 +33,15 @@ pub(super) fn report<K: Reconciled>(
     now: Timestamp,
 ) -> (K::Status, Vec<Event>) {
     let mut status = match stance {
-        Stance::Decided => decision.status.clone(),
+        Stance::Decided | Stance::Denied => decision.status.clone(),
         _ => object.status().cloned().unwrap_or_default(),
     };
     let before = object.summary().cloned().unwrap_or_default();
     let mut facts = readiness(&decision.outcome, &before, stance);
     facts.extend(decision.facts.iter().cloned());
+    if matches!(stance, Stance::Halted | Stance::Blind) && object.meta().deletion_timestamp.is_none() {
+        facts.extend(decision.outcome.blocker().into_iter().flat_map(|blocker| undecided(&before, blocker)));
+    }
     let mut summary = summarise(object.meta(), &before, &decision.outcome, &facts, now);
     summary.warnings = decision.warnings.iter().take(MAX_WARNINGS).map(|warning| tidy(warning)).collect();
     let events = transitions(&before, &facts);
@@ -56,6 +61,13 @@ pub fn refuse_unreadable<K: Managed>(
     let outcome = Outcome::Blocked(blocker);
     *summary = summarise(meta, summary, &outcome, &readiness(&outcome, summary, Stance::Halted), now);
     status
+}
+
+/// The kind's own conditions, of which a pass that halted knows nothing.
+fn undecided(before: &Summary, blocker: &Blocker) -> Vec<Fact> {
+    use ConditionType::{Ready, Reconciling, Stalled, Suspended};
+    let own = before.conditions.iter().filter(|it| ![Ready, Reconciling, Stalled, Suspended].contains(&it.type_));
+    own.map(|condition| Fact::unknown(condition.type_, blocker.cause, "see the Ready condition")).collect()
 }
 
 fn readiness(outcome: &Outcome, before: &Summary, stance: Stance) -> Vec<Fact> {

@@ -1,6 +1,7 @@
 //! What the operator does for every kind, shown on the simplest objects that will do.
 
 mod failover;
+mod guards;
 mod main_job;
 mod metrics;
 mod ownership;

@@ -20,7 +20,7 @@ async fn grant(world: &World, namespace: &str, spec: Value) {
 }
 
 /// Starts the operator only once the policies are stored, so that no object is seen before them.
-async fn world_with(policies: &[(&str, Value)]) -> World {
+pub(super) async fn world_with(policies: &[(&str, Value)]) -> World {
     let world = World::builder().no_operator().start().await;
     for (namespace, spec) in policies {
         grant(&world, namespace, spec.clone()).await;

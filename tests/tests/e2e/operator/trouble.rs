@@ -28,6 +28,7 @@ async fn an_object_that_never_got_into_its_project_can_be_deleted() {
     world.delete("tpuslice/a").await;
 
     world.until_gone("tpuslice/a").await;
+    world.until_event("tpuslice/a", "Retained").await;
 }
 
 #[tokio::test]

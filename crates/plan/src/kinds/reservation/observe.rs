@@ -53,7 +53,8 @@ impl Observed {
             numbers: Numbers::default(),
             outlook: Outlook::default(),
             offline: look.world().is_offline(),
-            in_flight: !pass.flight.running.is_empty() || !pass.flight.unknown.is_empty(),
+            // Not the writes in doubt: those come from the record, and must not buy a way past a limit.
+            in_flight: !pass.flight.running.is_empty(),
             over: false,
         };
         match &goal.source {

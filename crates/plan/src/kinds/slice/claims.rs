@@ -11,6 +11,9 @@ use super::health::Health;
 use super::live::Live;
 use super::memory::{Memory, Notes};
 use super::observe::{Observed, Replica, Site};
+use super::status::State;
+use crate::capacity::Source;
+use crate::ownership::NameRule;
 use crate::pass::{Claim, Notice, Pass, Stand};
 
 pub(super) fn of(pass: &Pass<TpuSlice>, goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<Notice> {
@@ -29,6 +32,19 @@ pub(super) fn of(pass: &Pass<TpuSlice>, goal: &Goal, observed: &Observed, memory
     notices.extend(claims.into_iter().map(Notice::Claim));
     notices.extend(super::seat::notices(pass, observed, memory));
     notices
+}
+
+/// Without a look at the cloud, a promise stands where the last status shows a slice that had been granted and was not
+/// running. One that was running is in Google's own count.
+pub(super) fn remembered(pass: &Pass<TpuSlice>) -> Vec<Notice> {
+    let shape = pass.object.status.as_ref().and_then(|status| status.shape.as_ref());
+    let promised = pass.memory().promises().filter_map(|(index, promise)| {
+        let name = NameRule::COMPUTE.replica(&pass.resource_name(NameRule::COMPUTE).ok()?, index);
+        let group = pass.record.resources.iter().find(|id| id.name() == name)?;
+        State::reported(pass, group).filter(|state| state.was_granted() && !state.is_active())?;
+        Some(Notice::Claim(claim(&promise.reservation, group, shape?.chips, shape?.hosts, Stand::Promised)))
+    });
+    promised.chain(Source::reference_in(&pass.object.spec.consumer.capacity, &pass.key)).collect()
 }
 
 /// Whether the VMs that a group lacks are still its own.

@@ -41,7 +41,8 @@ pub(super) fn is_on(choice: &Choice, live: &Live) -> bool {
 fn counts(blocker: &Blocker) -> bool {
     match blocker.cause {
         Cause::ReservationExpired | Cause::MachineTypeUnavailable => true,
-        Cause::ReservationNotReady | Cause::AwaitingApproval | Cause::ReferenceNotFound | Cause::NotFound => false,
+        Cause::ReservationNotReady | Cause::AwaitingApproval => false,
+        Cause::ReferenceNotFound | Cause::NotFound | Cause::ReservationNotFound | Cause::ReservationNotShared => false,
         cause => !cause.needs_edit(),
     }
 }

@@ -64,6 +64,10 @@ impl Memory {
         self.seats.get(&index).cloned().unwrap_or_default()
     }
 
+    pub(super) fn promises(&self) -> impl Iterator<Item = (usize, &Promise)> {
+        self.replicas.iter().filter_map(|(index, notes)| Some((*index, notes.promise.as_ref()?)))
+    }
+
     pub(super) fn keep(&mut self, index: usize, notes: Notes) {
         if !is_default(&notes) {
             self.replicas.insert(index, notes);

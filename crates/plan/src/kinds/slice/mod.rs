@@ -70,6 +70,10 @@ impl Reconciled for TpuSlice {
         claims::of(pass, goal, observed, memory)
     }
 
+    fn remembered_notices(pass: &Pass<Self>) -> Vec<Notice> {
+        claims::remembered(pass)
+    }
+
     fn decide(pass: &Pass<Self>, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision<Self> {
         decide::decide(pass, goal, observed, board)
     }

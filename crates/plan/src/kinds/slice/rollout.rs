@@ -24,6 +24,9 @@ pub(super) fn plan(pass: &Pass<TpuSlice>, goal: &Goal, replicas: &mut [Replica])
     let mut rollout = Rollout::new(goal.update_policy, paused);
     for replica in replicas {
         let Site::Owned(live) = &replica.site else { continue };
+        if !live.made && !pass.may_delete_adopted() {
+            continue;
+        }
         if !replica.differences.is_empty() && !replica.done && live.health != Health::Draining {
             let empty = is_empty(pass, goal, replica, live);
             replica.replaceable = (empty || replica.preflight().is_ok()) && rollout.may_replace(empty);
