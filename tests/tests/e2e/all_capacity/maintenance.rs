@@ -1,6 +1,6 @@
 //! Announced maintenance, and `ReservationMaintenance`.
 
-use slicekeeper_e2e::{Effect, Fault};
+use slicekeeper_e2e::{Effect, Fault, Rejection};
 
 use super::*;
 
@@ -185,4 +185,25 @@ async fn a_slice_sits_out_maintenance_that_google_forces_and_is_then_rebuilt() {
     assert!(site.targets_of("resize").await.is_empty());
     site.see_through(1).await;
     site.until_ready(&slice).await;
+}
+
+#[tokio::test]
+async fn a_request_that_google_refuses_brings_the_slice_back_and_evicts_nobody_else() {
+    let site = Site::start(IRONWOOD, 1).await;
+    let slice = site.running_slice("trainer", IRONWOOD.whole).await;
+    site.announce(&site.path).await;
+    let refusal = Fault::always(Effect::reject(Rejection::PermissionDenied)).method("POST").path("/performMaintenance");
+    site.google.inject(refusal).await;
+    site.roll_out(json!({"whenBusy": "Evict"})).await;
+    site.until_cause(ROLLOUT, "PermissionDenied").await;
+    site.until_ready(&slice).await;
+    site.reconcile(ROLLOUT).await;
+    assert!(site.reconcile(&slice).await.is_ready());
+    assert_eq!(site.targets_of("resize").await.len(), 2);
+
+    site.google.clear_faults().await;
+    for suspend in [true, false] {
+        site.patch(ROLLOUT, json!({"spec": {"suspend": suspend}})).await;
+    }
+    site.until_in_maintenance(1).await;
 }

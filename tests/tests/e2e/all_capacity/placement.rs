@@ -1,5 +1,7 @@
 //! `placement: HealthySubBlock` for slices.
 
+use slicekeeper_e2e::{Effect, Fault};
+
 use super::*;
 
 on_both!(
@@ -85,4 +87,18 @@ async fn a_slice_that_fills_its_sub_block_is_replaced_on_the_hosts_that_it_frees
     site.patch(&slice, json!({"spec": {"updatePolicy": "Replace", "vm": {"diskSizeGb": 200}}})).await;
     let replaced = site.until(&slice, "is replaced", |it| it.is_ready() && it.is("UpToDate")).await;
     assert_eq!(places(&replaced, "slices"), [1]);
+}
+
+#[tokio::test]
+async fn a_slice_whose_hosts_a_stranger_takes_first_is_placed_anew() {
+    let site = Site::start(IRONWOOD, 2).await;
+    for number in [1, 2] {
+        site.google.put(&site.sub_block(number), json!({})).await;
+    }
+    site.google.inject(Fault::once(Effect::HoldBefore).method("POST").path("/instanceGroupManagers")).await;
+    let slice = site.slice("trainer", IRONWOOD.whole, 1).await;
+    let held = site.google.wait_for_held().await;
+    site.google.put(&site.sub_block(1), json!({"inUseHostCount": 1})).await;
+    site.google.release(&held).await;
+    assert_eq!(places(&site.until_ready(&slice).await, "slices"), [2]);
 }
