@@ -100,7 +100,7 @@ impl<'a> Rollout<'a> {
     /// sub-block whose slices are not back yet.
     fn close_next(&mut self) {
         let (observed, most) = (self.observed, self.pass.object.spec.max_unavailable.unwrap_or(1) as usize);
-        let mut down = observed.layout.sub_blocks.iter().filter(|it| self.is_down(it)).count();
+        let down = observed.layout.sub_blocks.iter().filter(|it| self.is_down(it)).count();
         let restoring = self.restoring().count();
         let starting = observed.at(Stage::Closing).chain(observed.at(Stage::Sent)).count();
         let due =
@@ -108,11 +108,10 @@ impl<'a> Rollout<'a> {
         let mut due: Vec<_> = due.map(|it| (self.tenants.use_of(it), it)).collect();
         due.retain(|(used, _)| used.allows(self.evicts));
         due.sort_by_key(|(used, it)| (*used, it.used_hosts));
-        for (used, it) in due.into_iter().take(MOST_STARTING.saturating_sub(starting)) {
+        for (down, (used, it)) in (down..).zip(due).take(MOST_STARTING.saturating_sub(starting)) {
             if down + if used > Use::Idle { restoring } else { 0 } >= most {
                 break;
             }
-            down += 1;
             self.decision.memory.closed.push((it.part.clone(), observe::window(it)));
             if it.degraded {
                 self.decision.memory.excused.add(&it.part);
