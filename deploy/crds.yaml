@@ -2862,7 +2862,7 @@ spec:
                 - message: write a project ID in lower case, such as my-project
                   rule: self.matches(r'^([a-z0-9][-a-z0-9.:]*)$')
               queued:
-                description: "Ask through a queued resource, which waits for capacity. Write `queued: {}` for one node."
+                description: "Ask through a queued resource, which waits for capacity. Write `queued: {}` for one node. `capacity.flexStart` implies it."
                 properties:
                   nodeCount:
                     description: "The number of nodes, all granted at once. Default: 1."
@@ -2877,6 +2877,13 @@ spec:
                     x-kubernetes-validations:
                     - message: use letters, digits, hyphens, underscores and dots
                       rule: self.matches(r'^([A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                  reservationProject:
+                    description: "With `capacity.anyReservation`: the project whose shared reservations to use. Default: the node's own."
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a project ID in lower case, such as my-project
+                      rule: self.matches(r'^([a-z0-9][-a-z0-9.:]*)$')
                   validAfter:
                     description: "Do not start before this: a time, or a duration from when the request is sent."
                     maxLength: 64
@@ -3098,6 +3105,11 @@ spec:
                   type: string
                 description: All labels on the node, whoever put them there.
                 type: object
+              grantedBuild:
+                description: >-
+                  A digest of the hardware that last ran. A repair brings that back even where a
+                  CapacityPolicy now denies it.
+                type: string
               health:
                 description: Google's verdict on the node's health, such as HEALTHY.
                 type: string

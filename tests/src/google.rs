@@ -3,7 +3,9 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use slicekeeper_sandbox::emulator::control::{Call, Event, Fault, Held, Injected, Outlook, Quota, RateLimit, Stock};
+use slicekeeper_sandbox::emulator::control::{
+    Call, Event, Fault, Held, Injected, Outlook, Quota, RateLimit, Stock, TpuIncident,
+};
 use slicekeeper_sandbox::emulator::{Controls, Emulator, Settings};
 
 /// The zone of the fixtures, which is also a zone of the default GKE cluster's region.
@@ -36,6 +38,8 @@ impl Google {
         fn set_calendar(zone: &str, outlook: Outlook);
         fn set_rate_limits(limits: &[RateLimit]);
         fn happen(event: Event);
+        fn strike_tpu(path: &str, incident: TpuIncident);
+        fn hold_tpu_state(state: &str, held: bool);
         fn now() -> Timestamp;
         fn advance_to(time: Timestamp) -> Timestamp;
         fn calls() -> Vec<Call>;

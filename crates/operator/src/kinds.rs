@@ -13,4 +13,5 @@ pub(crate) fn each(visitor: &mut impl EachKind) {
     visitor.visit::<slicekeeper_api::ReservedNodePool>();
     visitor.visit::<slicekeeper_api::ReservationMaintenance>();
     visitor.visit::<slicekeeper_api::FaultyHostReport>();
+    visitor.visit::<slicekeeper_api::TpuNode>();
 }

@@ -155,6 +155,16 @@ impl Resource {
         compute::Instance::of(self)?.group_name()
     }
 
+    /// Whether this, as v2 shows it, may have been bought in a way that only v2alpha1 shows: a node under a named
+    /// reservation, or a queued resource that is reservation-bound, flex-start or best-effort.
+    pub fn may_hide_its_terms(&self) -> bool {
+        match self {
+            Self::TpuNode(node) => node.api_version == "V2_ALPHA1",
+            Self::QueuedResource(request) => request.spot.is_none() && last_segment(&request.reservation_name) != "-",
+            _ => false,
+        }
+    }
+
     fn name_and_link(&self) -> (&str, &str) {
         match self {
             Self::InstanceTemplate(it) => (&it.name, &it.self_link),

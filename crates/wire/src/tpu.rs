@@ -211,6 +211,11 @@ pub struct NodeUpdate {
 }
 
 impl TpuNode {
+    /// Whether the deprecated v1 API made it.
+    pub fn is_legacy(&self) -> bool {
+        self.api_version.starts_with("V1")
+    }
+
     /// The most stable version that has every field that is set.
     pub(crate) fn api(&self) -> Api {
         let scheduling = &self.scheduling_config;

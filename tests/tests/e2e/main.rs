@@ -11,4 +11,5 @@ mod pool;
 mod reservation;
 mod sandbox;
 mod slice;
+mod node;
 mod wire;

@@ -31,11 +31,21 @@ pub struct Listing {
 
 impl Client {
     /// Reads all pages of a collection. One whose parent is gone gives an error that `is_not_found`.
+    ///
+    /// Cloud TPU is read through v2, and again through v2alpha1 only where v2 may hide how something was bought.
     pub async fn list(&self, collection: &Collection) -> Result<Listing, ApiError> {
+        let listing = self.list_from(collection.api(), collection).await?;
+        match listing.items.iter().any(Resource::may_hide_its_terms) {
+            true => self.list_from(Api::TpuV2Alpha1, collection).await,
+            false => Ok(listing),
+        }
+    }
+
+    async fn list_from(&self, api: Api, collection: &Collection) -> Result<Listing, ApiError> {
         let mut listing = Listing { items: Vec::new(), complete: true };
         let (mut page_size, mut token, mut tokens_seen) = (Request::MAX_PAGE_SIZE, None::<String>, HashSet::new());
         while tokens_seen.len() < MAX_PAGES {
-            let request = Request::list(collection, page_size, token.as_deref());
+            let request = Request::list_from(api, collection, page_size, token.as_deref());
             let parse = |body: &[u8]| Page::parse(collection, body);
             let page = match self.read(collection.project(), Quota::of_list(collection), &request, parse).await {
                 // VMs and templates can each carry half a megabyte of metadata.
@@ -58,11 +68,13 @@ impl Client {
 
     /// Reads one resource. `None` means that Google itself said that it does not exist.
     pub async fn get(&self, id: &ResourceId) -> Result<Option<Resource>, ApiError> {
-        self.get_from(id.collection().api(), id).await
+        match self.get_from(id.collection().api(), id).await? {
+            Some(resource) if resource.may_hide_its_terms() => self.get_from(Api::TpuV2Alpha1, id).await,
+            answer => Ok(answer),
+        }
     }
 
-    /// Reads through a given version. Only v2alpha1 shows a node's named reservation, and flex-start.
-    pub async fn get_from(&self, api: Api, id: &ResourceId) -> Result<Option<Resource>, ApiError> {
+    async fn get_from(&self, api: Api, id: &ResourceId) -> Result<Option<Resource>, ApiError> {
         let wrapped = matches!(id.kind(), ResourceKind::ReservationBlock | ResourceKind::ReservationSubBlock);
         let parse = |body: &[u8]| {
             let mut json: Value = serde_json::from_slice(body)?;

@@ -5,7 +5,8 @@ mod scopes;
 mod update;
 mod value;
 
-use slicekeeper_api::{Cause, ShapeStatus};
+use slicekeeper_api::{Cause, MaintenanceWindow, ShapeStatus};
+use slicekeeper_wire::compute::{MaintenanceStatus, UpcomingMaintenance};
 
 pub use repair::{Repairs, Verdict};
 pub use scopes::scope_url;
@@ -14,6 +15,16 @@ pub use value::read_value;
 
 use crate::catalog::{Shape, ShapeError};
 use crate::pass::Blocker;
+
+pub fn maintenance_window(upcoming: &UpcomingMaintenance) -> MaintenanceWindow {
+    let state = &upcoming.maintenance_status;
+    MaintenanceWindow {
+        state: (*state != MaintenanceStatus::Unspecified).then(|| state.to_string()),
+        start_time: upcoming.window_start_time,
+        end_time: upcoming.window_end_time,
+        can_reschedule: Some(upcoming.can_reschedule),
+    }
+}
 
 impl From<ShapeError> for Blocker {
     fn from(error: ShapeError) -> Self {

@@ -49,12 +49,17 @@ impl Differences {
 
     /// The `UpToDate` condition of an object whose replicas differ in these fields.
     pub fn fact(&self, policy: UpdatePolicy) -> Fact {
+        self.fact_advising(policy, "scale to 0 and back, or set updatePolicy: Replace")
+    }
+
+    /// The same, for a kind that has another way to apply an edit that waits.
+    pub fn fact_advising(&self, policy: UpdatePolicy, advice: &str) -> Fact {
         let up_to_date = ConditionType::UpToDate;
         match policy {
             _ if self.is_empty() => Fact::holds(up_to_date, "Applied", "no edit is waiting"),
             UpdatePolicy::Replace => Fact::fails(up_to_date, "Replacing", format!("rebuilding for: {self}")),
             UpdatePolicy::WhenEmpty => {
-                let message = format!("needs new hardware: {self}; scale to 0 and back, or set updatePolicy: Replace");
+                let message = format!("needs new hardware: {self}; {advice}");
                 Fact::fails(up_to_date, "WaitingUntilEmpty", message).warning()
             }
         }

@@ -7,6 +7,7 @@
 pub mod autoscaler;
 mod codes;
 mod concepts;
+mod network;
 mod quota;
 mod reading;
 pub(crate) mod scale_up;
@@ -18,6 +19,7 @@ mod wording;
 
 use slicekeeper_api::Cause;
 
+pub use network::lacks_network;
 pub use quota::{Quota, QuotaScope, quota};
 pub use steady::steady;
 

@@ -4,5 +4,6 @@ mod fault_report;
 mod maintenance;
 mod one_shot;
 mod pool;
+mod node;
 mod reservation;
 mod slice;

@@ -67,7 +67,14 @@ impl Blocker {
 fn classify(error: &ApiError) -> Cause {
     let code = error.codes().next();
     let symptom = Symptom { surface: None, http_status: error.http_status, code, message: &error.message };
-    if code == Some(ApiError::TRANSPORT) { Cause::Transient } else { diagnosis::classify(&symptom) }
+    match diagnosis::classify(&symptom) {
+        _ if code == Some(ApiError::TRANSPORT) => Cause::Transient,
+        // Google calls the request invalid, but the network can appear with no edit of ours.
+        Cause::InvalidConfiguration | Cause::NotFound | Cause::Unknown if diagnosis::lacks_network(&error.message) => {
+            Cause::NetworkNotFound
+        }
+        cause => cause,
+    }
 }
 
 /// The metric and the limit, from the error's details or else its text.

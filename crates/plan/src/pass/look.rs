@@ -39,6 +39,13 @@ impl<T> Own<T> {
         matches!(self, Self::Absent)
     }
 
+    /// Reads more about the resource, where there is one.
+    pub fn try_map<U>(self, read: impl FnOnce(T) -> Result<U, Halt>) -> Result<Own<U>, Halt> {
+        let mut halt = None;
+        let own = self.and_then(|resource| read(resource).map_err(|error| halt = Some(error)).ok());
+        halt.map_or(Ok(own), Err)
+    }
+
     fn and_then<U>(self, narrow: impl FnOnce(T) -> Option<U>) -> Own<U> {
         match self {
             Self::Absent => Own::Absent,

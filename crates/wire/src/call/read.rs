@@ -12,7 +12,12 @@ impl Request {
 
     /// Asks for one page of a collection.
     pub fn list(collection: &Collection, page_size: u32, page_token: Option<&str>) -> Self {
-        let (api, kind) = (collection.api(), collection.kind());
+        Self::list_from(collection.api(), collection, page_size, page_token)
+    }
+
+    /// The same, through a given version.
+    pub fn list_from(api: Api, collection: &Collection, page_size: u32, page_token: Option<&str>) -> Self {
+        let kind = collection.kind();
         let (action, method) = match kind {
             Kind::ManagedInstance => ("listManagedInstances", Post),
             Kind::GroupError => ("listErrors", Get),

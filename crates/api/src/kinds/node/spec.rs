@@ -35,6 +35,7 @@ pub struct TpuNodeSpec {
     #[schemars(transform = text::key)]
     pub tensorflow_version: Option<String>,
     /// Ask through a queued resource, which waits for capacity. Write `queued: {}` for one node.
+    /// `capacity.flexStart` implies it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued: Option<Queued>,
     /// Whether the named reservation was made in calendar mode, which Google must be told. Default: found out from the
@@ -139,6 +140,10 @@ pub struct Queued {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1_000))]
     pub node_count: Option<u32>,
+    /// With `capacity.anyReservation`: the project whose shared reservations to use. Default: the node's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = text::project)]
+    pub reservation_project: Option<String>,
     /// Do not start before this: a time, or a duration from when the request is sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub valid_after: Option<Moment>,

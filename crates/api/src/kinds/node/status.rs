@@ -58,6 +58,9 @@ pub struct TpuNodeStatus {
     /// The reservation in use, as `projects/OWNER/reservations/NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation: Option<String>,
+    /// A digest of the hardware that last ran. A repair brings that back even where a CapacityPolicy now denies it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub granted_build: Option<String>,
     /// The place in the reservation's queue; 1 is next.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue_position: Option<u32>,

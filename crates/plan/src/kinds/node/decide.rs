@@ -1,0 +1,218 @@
+//! The next move for a node, and where that leaves it.
+
+use slicekeeper_api::{Cause, ConditionType, TpuNode};
+use slicekeeper_wire::tpu::NodeState;
+use slicekeeper_wire::{Collection, Verb, Write, last_segment};
+
+use super::course::{Course, Grounds};
+use super::goal::Goal;
+use super::live::{self, Live};
+use super::memory::{Memory, Run};
+use super::observe::Observed;
+use super::order::Order;
+use super::stage::Stage;
+use super::{requests, status};
+use crate::pass::{Blocker, Board, Decision, Event, Fact, Outcome, Pass, Purpose, Removal};
+
+pub(super) fn decide(pass: &Pass<TpuNode>, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision<TpuNode> {
+    let decision = Decision::new(pass, Outcome::Working(format!("creating {}", goal.id.name())));
+    let mut turn = Turn { pass, goal, observed, decision };
+    turn.decision.status = status::of(pass, goal, observed);
+    match &observed.live {
+        Some(live) if observed.adoptable => turn.adopt(live),
+        _ => turn.follow(Course::choose(pass, goal, observed), board),
+    }
+    status::explain(pass, goal, observed, &mut turn.decision);
+    turn.decision
+}
+
+struct Turn<'a> {
+    pass: &'a Pass<'a, TpuNode>,
+    goal: &'a Goal,
+    observed: &'a Observed,
+    decision: Decision<TpuNode>,
+}
+
+impl Turn<'_> {
+    /// Nothing is written until the adoption is on record.
+    fn adopt(&mut self, live: &Live) {
+        let request = live.nodes.first().filter(|node| live.request.is_none() && !node.queued_resource.is_empty());
+        self.decision.outcome = match (request, &self.goal.wanted) {
+            (Some(node), _) => {
+                let request = last_segment(&node.queued_resource);
+                let message = format!("{} belongs to the queued resource {request}", live.id);
+                let remedy = format!("adopt that in an object with resourceName: {request} and queued");
+                Outcome::Blocked(Blocker::new(Cause::AdoptionMismatch, message).remedy(remedy))
+            }
+            (_, Err(blocker)) => Outcome::Blocked(blocker.clone()),
+            _ if !self.observed.differences.is_empty() => {
+                Outcome::Blocked(self.observed.differences.against_adoption(&live.id))
+            }
+            _ => {
+                self.decision.adopt(&live.id);
+                self.decision.wake_at(self.pass.now);
+                Outcome::Working(format!("adopting {}", live.id.name()))
+            }
+        };
+    }
+
+    fn follow(&mut self, course: Course, board: &dyn Board) {
+        self.decision.memory.managed.extend(self.goal.settings.paths.iter().cloned());
+        if let Some(live) = &self.observed.live {
+            self.take_note(live);
+        }
+        match course {
+            Course::Keep => self.keep(),
+            Course::Stop(blocker) => self.stop(blocker),
+            Course::Pause(_, fault, due) => {
+                self.decision.outcome = self.troubled(fault.remedy(format!("wait: it is asked for again at {due}")));
+                self.decision.wake_at(due);
+            }
+            Course::Build(order, grounds) => match self.turn(order, &grounds, board) {
+                Ok(()) => self.build(order, grounds),
+                Err(blocker) => self.stop(blocker),
+            },
+        }
+        self.explain_refusal();
+    }
+
+    fn take_note(&mut self, live: &Live) {
+        let memory = &mut self.decision.memory;
+        if live.was_granted() {
+            memory.ran = Some(if live.build.purchase.is_flex_start() { Run::FlexStart } else { Run::Unlimited });
+        }
+        let start = live.request.as_ref().and_then(|request| live::window(request)[0]);
+        start.into_iter().filter(|start| *start > self.pass.now).for_each(|start| self.decision.wake_at(start));
+        self.decision.outcome = match &live.stage {
+            Stage::Running => Outcome::Ready(status::running(live)),
+            Stage::Arriving(doing) | Stage::Leaving(doing) => Outcome::Working(doing.clone()),
+            Stage::Ailing(fault) => Outcome::Degraded(fault.clone()),
+            Stage::Waiting(blocker) | Stage::Failed(blocker) | Stage::Lost(blocker) => self.troubled(blocker.clone()),
+        };
+    }
+
+    fn keep(&mut self) {
+        let Some(live) = self.observed.live.as_ref().filter(|live| !matches!(live.stage, Stage::Leaving(_))) else {
+            return;
+        };
+        // Our delete may not show yet.
+        if self.pass.flight.running.get(&live.id) == Some(&Verb::Delete) {
+            self.decision.outcome = Outcome::Working(format!("deleting {}", live.id.name()));
+            return;
+        }
+        let memory = &mut self.decision.memory;
+        (memory.promised, memory.condemned) = (None, false);
+        if live.stage == Stage::Running {
+            let (repairs, reset) = memory.repairs.on_health(self.pass.now);
+            *memory =
+                Memory { repairs, ran: memory.ran, managed: std::mem::take(&mut memory.managed), ..Memory::default() };
+            reset.into_iter().for_each(|time| self.decision.wake_at(time));
+        }
+        self.update_in_place(live);
+    }
+
+    fn update_in_place(&mut self, live: &Live) {
+        let (settings, nodes) = (&self.goal.settings, Collection::tpu_nodes(&self.pass.project, &live.build.zone));
+        for node in live.nodes.iter().filter(|node| node.state == NodeState::Ready) {
+            if let Some(update) = settings.update(node, &self.decision.memory.managed) {
+                let id = nodes.id(last_segment(&node.name));
+                let note = format!("updating node {}", id.name());
+                self.decision.step(Purpose::Acquire, Write::patch_tpu_node(&id, &update), note);
+            }
+        }
+        if live.stage == Stage::Running && self.decision.steps.is_empty() && settings.metadata.is_ok() {
+            self.decision.memory.managed.clone_from(&settings.paths);
+        }
+    }
+
+    /// Hardware that runs goes on running when an edit cannot be built.
+    fn stop(&mut self, blocker: Blocker) {
+        match &self.observed.live {
+            Some(live) if matches!(live.stage, Stage::Running | Stage::Ailing(_)) => {
+                let message = format!("{} cannot be applied: {}", self.observed.differences, blocker.message);
+                self.decision.facts.push(Fact::fails(ConditionType::UpToDate, blocker.cause, message).warning());
+                self.keep();
+            }
+            _ => {
+                self.decision.memory.promised = None;
+                self.decision.outcome = Outcome::Blocked(blocker);
+            }
+        }
+    }
+
+    /// The chips of a repair were never anyone else's.
+    fn turn(&mut self, order: &Order, grounds: &Grounds, board: &dyn Board) -> Result<(), Blocker> {
+        let queues = !matches!(grounds, Grounds::Repair(..)) && !self.pass.memory().is_promised(&order.build);
+        let Some(supply) = order.supply.as_ref().filter(|_| queues) else { return Ok(()) };
+        let queue = supply.queue(board, self.pass.now);
+        self.decision.status.queue_position = queue.place(&order.id);
+        queue.turn(&order.id)
+    }
+
+    fn build(&mut self, order: &Order, grounds: Grounds) {
+        let name = order.id.name();
+        let memory = &mut self.decision.memory;
+        memory.promised = Some(order.build.digest());
+        let (why, fault) = match grounds {
+            Grounds::Absent => (None, None),
+            Grounds::Edit | Grounds::Renewal => {
+                (memory.repairing, memory.restoring) = (false, None);
+                (
+                    Some(if matches!(grounds, Grounds::Edit) { "to apply an edit" } else { "to ask for another run" }),
+                    None,
+                )
+            }
+            Grounds::Retry(failure, retries) => {
+                memory.retries = retries;
+                (Some("to free its quota and ask again"), Some(failure))
+            }
+            Grounds::Repair(fault, repairs) => {
+                (memory.repairs, memory.repairing) = (repairs, true);
+                memory.restoring = self.observed.former.as_ref().map(|former| Box::new(former.build.clone()));
+                (Some("to replace it"), Some(fault))
+            }
+        };
+        let restores = self.restores(order);
+        let doing = match &self.observed.live {
+            Some(live) => {
+                self.decision.memory.condemned = true;
+                let note = format!("deleting {} {}", live.id.name(), why.unwrap_or_default());
+                if let Removal::Send(write) = requests::remove(live) {
+                    self.decision.step(if restores { Purpose::Repair } else { Purpose::Replace }, write, &note);
+                }
+                note
+            }
+            None => {
+                (self.decision.memory.condemned, self.decision.memory.ran) = (false, None);
+                let note = format!("creating {name}, {} x {}", order.build.node_count(), order.build.accelerator_type);
+                let write = requests::create(self.pass, order, &self.goal.settings);
+                self.decision.step(if restores { Purpose::Repair } else { Purpose::Acquire }, write, note);
+                format!("creating {name}")
+            }
+        };
+        self.decision.events.extend(fault.iter().map(|fault| Event::warning(fault.cause, &fault.message)));
+        self.decision.outcome = fault.map_or(Outcome::Working(doing), |fault| self.troubled(fault));
+    }
+
+    /// Whether an order brings back just what ran before, as the status, which users cannot edit, has it.
+    fn restores(&self, order: &Order) -> bool {
+        self.decision.memory.repairing
+            && !order.build.purchase.is_flex_start()
+            && self.decision.status.granted_build == Some(order.build.digest())
+    }
+
+    fn troubled(&self, blocker: Blocker) -> Outcome {
+        let memory = &self.decision.memory;
+        if memory.repairing || memory.ran.is_some() { Outcome::Degraded(blocker) } else { Outcome::Blocked(blocker) }
+    }
+
+    /// Google's refusal of the last create stays the reason through the next tries, read in the light of the spec.
+    fn explain_refusal(&mut self) {
+        let Ok(order) = self.observed.next() else { return };
+        let trying = self.observed.live.is_none() || self.pass.is_changing(&order.id);
+        let failure = self.pass.failure(&order.id).filter(|failure| failure.verb == Verb::Create && trying);
+        if let (Some(failure), Outcome::Working(_)) = (failure, &self.decision.outcome) {
+            self.decision.outcome = self.troubled(order.build.purchase.explain(failure.blocker(&order.id)));
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The spec, parsed, and refused where the Cloud TPU API could not take it.
+
+use jiff::SignedDuration;
+use slicekeeper_api::{Duration, Moment, TpuNode, TpuNodeSpec, UpdatePolicy};
+use slicekeeper_wire::{Project, ResourceId, Zone};
+
+use super::build::{self, Build, Disk, Purchase, Queue, Terms, short_link};
+use super::settings::Settings;
+use crate::capacity::Source;
+use crate::catalog::{self, Api, Resolved, Shape};
+use crate::consumer;
+use crate::ownership::{Mark, NameRule};
+use crate::pass::{Blocker, Halt, Invalid, Look, Pass};
+
+const LONGEST_FLEX_START: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// Google takes 64, and slicekeeper adds up to six of its own.
+const MOST_LABELS: usize = 58;
+
+pub struct Goal {
+    /// The node, or the queued resource.
+    pub(super) id: ResourceId,
+    pub(super) shape: Shape,
+    /// An error, which leaves a running node alone, while a `reservationRef` cannot be followed.
+    pub(super) wanted: Result<(Source, Build), Blocker>,
+    pub(super) settings: Settings,
+    pub(super) update_policy: UpdatePolicy,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Goal {
+    pub(super) fn resolve(pass: &Pass<TpuNode>, look: &Look) -> Result<Self, Halt> {
+        let (spec, id) = (&pass.object.spec, id(pass)?);
+        let asked = &spec.consumer;
+        let Resolved { shape, mut warnings } =
+            catalog::resolve(&asked.accelerator, asked.topology.as_deref(), asked.machine_type.as_deref())?;
+        shape.served_by(Api::CloudTpu)?;
+        check(spec, &shape)?;
+        warnings.extend(shape.zone_warning(&spec.zone));
+        warnings.extend(deprecations(spec));
+        let wanted = match Source::resolve(pass, &asked.capacity, look) {
+            Ok(source) => {
+                warnings.extend(shape.purchase_warning(source.purchase()));
+                let build = build(pass, &id, &shape, &source)?;
+                Ok((source, build))
+            }
+            Err(blocker) if blocker.cause.needs_edit() => return Err(blocker.into()),
+            Err(blocker) => Err(blocker),
+        };
+        let settings = Settings::resolve(pass, look)?;
+        Ok(Self { id, shape, wanted, settings, update_policy: asked.update_policy.unwrap_or_default(), warnings })
+    }
+
+    pub(super) fn source(&self) -> Option<&Source> {
+        self.wanted.as_ref().ok().map(|(source, _)| source)
+    }
+
+    pub(super) fn build(&self) -> Option<&Build> {
+        self.wanted.as_ref().ok().map(|(_, build)| build)
+    }
+}
+
+/// What the spec names. It needs no reference, so it serves a deleted object too.
+pub(super) fn id(pass: &Pass<TpuNode>) -> Result<ResourceId, Blocker> {
+    let spec = &pass.object.spec;
+    // This API takes more names than Compute Engine does, and the schema has checked them.
+    let name = spec.cloud.resource_name.clone().unwrap_or_else(|| NameRule::COMPUTE.derive(&pass.key));
+    Ok(build::collection(&pass.project, &zone(spec)?, is_queued(spec)).id(name))
+}
+
+fn zone(spec: &TpuNodeSpec) -> Result<Zone, Blocker> {
+    spec.zone.parse().in_field("zone")
+}
+
+/// Only a queued resource can ask for flex-start.
+fn is_queued(spec: &TpuNodeSpec) -> bool {
+    spec.queued.is_some() || spec.consumer.capacity.flex_start.is_some()
+}
+
+fn is_legacy(spec: &TpuNodeSpec) -> bool {
+    spec.tensorflow_version.is_some() || spec.use_service_networking
+}
+
+fn build(pass: &Pass<TpuNode>, id: &ResourceId, shape: &Shape, source: &Source) -> Result<Build, Blocker> {
+    let (spec, project) = (&pass.object.spec, &pass.project);
+    let queued = spec.queued.clone().unwrap_or_default();
+    let link = |link: &String| short_link(link, project);
+    let disk = |disk: &slicekeeper_api::DataDisk| {
+        Some(Disk { source: link(disk.source.as_ref()?), read_only: disk.read_only })
+    };
+    Ok(Build {
+        zone: zone(spec)?,
+        accelerator_type: shape.cloud_tpu_accelerator_type().unwrap_or_default(),
+        topology: shape.topology().map(|topology| topology.to_string()),
+        purchase: purchase(spec, source, project)?,
+        version: spec.tensorflow_version.clone().or_else(|| spec.runtime_version.clone()),
+        legacy: is_legacy(spec),
+        service_networking: Some(spec.use_service_networking),
+        network: spec.network.as_ref().map_or_else(|| "default".to_owned(), link),
+        subnetwork: spec.subnetwork.as_ref().map(link),
+        cidr_block: spec.cidr_block.clone(),
+        service_account: spec.service_account.as_deref().and_then(super::live::own_account),
+        scopes: spec.scopes.iter().map(|scope| consumer::scope_url(scope)).collect(),
+        disks: spec.data_disks.iter().filter_map(disk).collect(),
+        secure_boot: spec.shielded_vm.as_ref().and_then(|shielded| shielded.secure_boot).unwrap_or_default(),
+        queue: is_queued(spec).then(|| Queue {
+            name: queued.node_name.unwrap_or_else(|| id.name().to_owned()),
+            count: queued.node_count.unwrap_or(1),
+        }),
+        terms: Terms {
+            valid_after: queued.valid_after,
+            valid_until: queued.valid_until,
+            reservation_bound: spec.reservation_bound,
+        },
+    })
+}
+
+fn purchase(spec: &TpuNodeSpec, source: &Source, project: &Project) -> Result<Purchase, Blocker> {
+    Ok(match source {
+        Source::Reservation(binding) if binding.path.block.is_some() || binding.placement.is_some() => {
+            return refuse("capacity", "the Cloud TPU API takes no block or placement; name the whole reservation");
+        }
+        Source::Reservation(binding) => Purchase::Reservation(binding.path.owner.clone(), binding.path.name.clone()),
+        Source::AnyReservation => {
+            let owner = spec.queued.as_ref().and_then(|queued| queued.reservation_project.as_deref());
+            let owner = owner.map(str::parse::<Project>).transpose().in_field("queued.reservationProject")?;
+            Purchase::AnyReservation(owner.filter(|owner| owner != project))
+        }
+        Source::FlexStart { max_run: Some(run), .. } if *run > LONGEST_FLEX_START || run.is_zero() => {
+            return refuse("capacity.flexStart.maxRunDuration", "a run is longer than 0s and at most 7d");
+        }
+        Source::FlexStart { max_run, .. } => Purchase::FlexStart(max_run.map(Duration)),
+        Source::Spot => Purchase::Spot,
+        Source::Preemptible => Purchase::Preemptible,
+        Source::OnDemand => Purchase::OnDemand,
+    })
+}
+
+fn check(spec: &TpuNodeSpec, shape: &Shape) -> Result<(), Blocker> {
+    let (capacity, queued) = (&spec.consumer.capacity, spec.queued.clone().unwrap_or_default());
+    let named = capacity.reservation.is_some() || capacity.reservation_ref.is_some();
+    if let Some(key) = spec.labels.keys().find(|key| Mark::reserves_label(key)) {
+        return refuse("labels", &format!("{key} is kept for slicekeeper's own mark; use another key"));
+    }
+    if spec.labels.len() > MOST_LABELS {
+        return refuse("labels", &format!("at most {MOST_LABELS} fit beside slicekeeper's own"));
+    }
+    if let Some(key) = spec.metadata_from.keys().find(|key| spec.metadata.contains_key(*key)) {
+        return refuse("metadataFrom", &format!("{key} is in metadata too; remove one of them"));
+    }
+    if spec.reservation_bound == Some(true) && !named {
+        return refuse("reservationBound", "it needs capacity.reservation or capacity.reservationRef");
+    }
+    if queued.reservation_project.is_some() && capacity.any_reservation.is_none() {
+        return refuse("queued.reservationProject", "it needs capacity.anyReservation");
+    }
+    let never = match (queued.valid_after, queued.valid_until) {
+        (Some(Moment::At(after)), Some(Moment::At(until))) => until <= after,
+        (Some(Moment::After(after)), Some(Moment::After(until))) => until <= after,
+        _ => false,
+    };
+    if never {
+        return refuse("queued.validUntil", "it has to be later than queued.validAfter");
+    }
+    let beyond_v1 = [
+        ("queued", spec.queued.is_some()),
+        ("capacity", named || capacity.spot.is_some() || capacity.flex_start.is_some()),
+        ("topology", !shape.has_default_topology()),
+        ("subnetwork", spec.subnetwork.is_some()),
+        ("externalIp", spec.external_ip == Some(true)),
+        ("serviceAccount", spec.service_account.is_some()),
+        ("scopes", !spec.scopes.is_empty()),
+        ("tags", !spec.tags.is_empty()),
+        ("metadata", !spec.metadata.is_empty()),
+        ("metadataFrom", !spec.metadata_from.is_empty()),
+        ("dataDisks", !spec.data_disks.is_empty()),
+        ("shieldedVm", spec.shielded_vm.is_some()),
+    ];
+    match beyond_v1.iter().find(|(_, set)| *set && is_legacy(spec)) {
+        Some((field, _)) => refuse(
+            field,
+            "the v1 API, which tensorflowVersion and useServiceNetworking need, does not take this; remove it, or use \
+             runtimeVersion and network in their place",
+        ),
+        None => Ok(()),
+    }
+}
+
+fn deprecations(spec: &TpuNodeSpec) -> impl Iterator<Item = String> {
+    let fields = [
+        ("tensorflowVersion", spec.tensorflow_version.is_some(), "runtimeVersion, which makes a TPU VM"),
+        (
+            "useServiceNetworking",
+            spec.use_service_networking,
+            "network and subnetwork, since a TPU VM needs no peering",
+        ),
+    ];
+    let used = fields.into_iter().filter(|(_, used, _)| *used);
+    used.map(|(field, _, instead)| format!("{field} goes through the deprecated v1 API; replace it with {instead}"))
+}
+
+fn refuse<T>(field: &str, why: &str) -> Result<T, Blocker> {
+    Err(why).in_field(field)
+}

@@ -1,0 +1,170 @@
+//! Finds the one node or queued resource of an object, and works out what could be asked for in its place.
+
+use std::collections::BTreeSet;
+
+use slicekeeper_api::{Cause, TpuNode, UpdatePolicy};
+use slicekeeper_wire::tpu::{self, QueuedResource};
+use slicekeeper_wire::{Collection, Project, ResourceId, ResourceKind};
+
+use super::build::{self, Build, Purchase};
+use super::goal::Goal;
+use super::live::{self, Live};
+use super::order::{self, Order};
+use crate::capacity::Supply;
+use crate::consumer::Differences;
+use crate::ownership::Mark;
+use crate::pass::{Blocker, Halt, Look, Own, Pass};
+
+pub struct Observed {
+    pub(super) live: Option<Live>,
+    /// `live` was made elsewhere, and has yet to be adopted.
+    pub(super) adoptable: bool,
+    /// Further ones of this object's, which only a lost record leaves behind.
+    pub(super) strays: Vec<ResourceId>,
+    /// Something that was asked for may still appear.
+    pub(super) unsettled: bool,
+    /// Where `live` is not what the spec asks for.
+    pub(super) differences: Differences,
+    /// The reservation that `live` names.
+    pub(super) held: Option<Supply>,
+    /// What the spec asks for.
+    pub(super) wanted: Result<Order, Blocker>,
+    /// What a repair brings back while an edit waits.
+    pub(super) former: Option<Order>,
+}
+
+impl Observed {
+    pub(super) fn read(pass: &Pass<TpuNode>, goal: &Goal, look: &Look) -> Result<Self, Halt> {
+        let (mut owned, mut offered, mut conflict, mut unsettled) = (Vec::new(), None, None, false);
+        for id in places(pass, &goal.id, look)? {
+            match find(pass, goal, &id, look)? {
+                Own::Made(live) | Own::Adopted(live) => owned.push(live),
+                Own::Adoptable(live) if id == goal.id => offered = Some(live),
+                Own::Foreign(blocker) if id == goal.id => conflict = Some(blocker),
+                Own::Unsettled => unsettled = true,
+                Own::Absent | Own::Adoptable(_) | Own::Foreign(_) => {}
+            }
+        }
+        owned.sort_by_key(|live| live.id != goal.id);
+        let strays = owned.iter().skip(1).map(|live| live.id.clone()).collect();
+        let adoptable = owned.is_empty() && offered.is_some();
+        if offered.is_some() && !adoptable {
+            conflict = Some(Blocker::new(Cause::NameConflict, format!("{} already exists", goal.id)));
+        }
+        let live = owned.into_iter().next().or(offered);
+
+        let differences = live.as_ref().zip(goal.build()).map(|(live, wanted)| live.differences(wanted));
+        let differences = differences.unwrap_or_default();
+        let is_new = !differences.is_empty() || (live.is_none() && !pass.memory().repairing);
+        let wanted = match (&goal.wanted, conflict) {
+            (Err(blocker), _) => Err(blocker.clone()),
+            (Ok((source, build)), conflict) => {
+                let mut order = Order::prepare(pass, goal, build, source.binding(), look)?;
+                if is_new && order.check.is_ok() {
+                    order.check = order::check_new(&order, live.as_ref(), look)?;
+                }
+                order.check = conflict.map_or(order.check, Err);
+                Ok(order)
+            }
+        };
+        let held = live.as_ref().map(|live| order::supply(&pass.project, &live.build, None, look)).transpose()?;
+        let outdated = live.as_ref().filter(|_| !differences.is_empty() || wanted.is_err());
+        let former = former(pass, goal, outdated, look)?;
+        Ok(Self { live, adoptable, strays, unsettled, differences, held: held.flatten(), wanted, former })
+    }
+
+    /// What is asked for next, unless an edit applies.
+    pub(super) fn next(&self) -> Result<&Order, &Blocker> {
+        self.former.as_ref().map_or(self.wanted.as_ref(), Ok)
+    }
+}
+
+/// Everywhere that the object may have a node of its own or a queued resource.
+pub(super) fn places(pass: &Pass<TpuNode>, named: &ResourceId, look: &Look) -> Result<BTreeSet<ResourceId>, Halt> {
+    let mut ids: BTreeSet<_> = pass.record.resources.iter().chain([named]).cloned().collect();
+    // Without a record, it may have been made from a spec with another zone, or with `queued` set otherwise.
+    if !pass.record.surveyed {
+        match Halt::tolerate(look.marked(&pass.project, &[ResourceKind::TpuNode, ResourceKind::QueuedResource]))? {
+            Ok(marked) => ids.extend(marked.into_iter().filter(|id| id.name() == named.name())),
+            Err(blocker) if matches!(blocker.cause, Cause::Transient | Cause::RateLimited) => {
+                return Err(Halt::Blind(blocker));
+            }
+            Err(_) => {}
+        }
+    }
+    ids.into_iter().map(|id| holder(pass, id, look)).collect()
+}
+
+/// A node that a queued resource of ours made belongs to that queued resource.
+fn holder(pass: &Pass<TpuNode>, id: ResourceId, look: &Look) -> Result<ResourceId, Halt> {
+    let node = if id.kind() == ResourceKind::TpuNode { look.get::<tpu::TpuNode>(&id)? } else { None };
+    let request =
+        node.filter(|node| !node.queued_resource.is_empty() && Mark::on(&node.clone().into()) == Some(pass.mark()));
+    Ok(match request.zip(id.scope().zone()) {
+        Some((_, zone)) => build::collection(&pass.project, zone, true).id(id.name()),
+        None => id,
+    })
+}
+
+fn find(pass: &Pass<TpuNode>, goal: &Goal, id: &ResourceId, look: &Look) -> Result<Own<Live>, Halt> {
+    let Some(zone) = id.scope().zone() else { return Ok(Own::Absent) };
+    if id.kind() != ResourceKind::QueuedResource {
+        return look.own::<tpu::TpuNode>(id)?.try_map(|node| {
+            let mut live = Live::of_node(id, zone, node);
+            name_owner(&mut live.build, goal, look)?;
+            Ok(live)
+        });
+    }
+    look.own::<QueuedResource>(id)?.try_map(|request| {
+        let mut build = live::build_of_request(&request, id, zone);
+        name_owner(&mut build, goal, look)?;
+        let nodes = nodes_of(id, &build, look)?.into_iter().filter(|node| is_made_by(node, id)).collect();
+        Ok(Live::of_request(id, build, request, nodes, pass.memory().ran.is_some(), pass.now))
+    })
+}
+
+/// The nodes that exist under the names that a queued resource gives its own.
+pub(super) fn nodes_of(request: &ResourceId, build: &Build, look: &Look) -> Result<Vec<tpu::TpuNode>, Halt> {
+    let nodes = Collection::tpu_nodes(request.project(), &build.zone);
+    let names = build.queue.iter().flat_map(build::Queue::node_names);
+    names.filter_map(|name| look.get(&nodes.id(name)).transpose()).collect()
+}
+
+fn is_made_by(node: &tpu::TpuNode, request: &ResourceId) -> bool {
+    slicekeeper_wire::last_segment(&node.queued_resource) == request.name()
+}
+
+/// Google may give a reservation's project as a number, which is either our own or the one that the spec means.
+fn name_owner(live: &mut Build, goal: &Goal, look: &Look) -> Result<(), Halt> {
+    let wanted = goal.build().map(|build| &build.purchase);
+    let (owner, meant): (_, Option<&Option<Project>>) = match (&mut live.purchase, wanted) {
+        (Purchase::Reservation(owner, name), Some(Purchase::Reservation(meant, same))) if name == same => {
+            (owner, Some(meant))
+        }
+        (Purchase::AnyReservation(owner), Some(Purchase::AnyReservation(meant))) => (owner, Some(meant)),
+        (Purchase::Reservation(owner, _) | Purchase::AnyReservation(owner), _) => (owner, None),
+        _ => return Ok(()),
+    };
+    if owner.as_ref().is_some_and(Project::is_number) {
+        let ours = order::project_number(goal.id.project(), look)?;
+        match meant {
+            _ if *owner == ours => *owner = None,
+            Some(meant) if meant.is_some() || ours.is_none() => owner.clone_from(meant),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// A repair is no occasion to apply an edit, unless the old reservation has ended.
+fn former(pass: &Pass<TpuNode>, goal: &Goal, outdated: Option<&Live>, look: &Look) -> Result<Option<Order>, Halt> {
+    // The record can be edited, so it is believed only where the status agrees.
+    let granted = pass.object.status.as_ref().and_then(|status| status.granted_build.as_ref());
+    let remembered = pass.memory().restoring.as_deref().filter(|build| granted == Some(&build.digest()));
+    let build = outdated.filter(|live| live.was_granted()).map(|live| &live.build).or(remembered);
+    let waits = goal.update_policy == UpdatePolicy::WhenEmpty || goal.wanted.is_err();
+    let Some(build) = build.filter(|build| waits && !build.purchase.is_flex_start()) else { return Ok(None) };
+    let order = Order::prepare(pass, goal, build, None, look)?;
+    let ended = |blocker: &Blocker| matches!(blocker.cause, Cause::ReservationExpired | Cause::ReservationNotFound);
+    Ok((!order.check.as_ref().is_err_and(ended)).then_some(order))
+}

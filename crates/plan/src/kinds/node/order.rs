@@ -1,0 +1,143 @@
+//! A build that could be asked for, and whether anything stands in its way.
+
+use slicekeeper_api::{Cause, Moment, TpuNode};
+use slicekeeper_wire::compute::{DeploymentType, ProjectInfo, ReservationMode};
+use slicekeeper_wire::tpu::{RuntimeVersion, TensorflowVersion};
+use slicekeeper_wire::{Collection, Project, ResourceId, last_segment};
+
+use super::build::{Build, Purchase};
+use super::goal::Goal;
+use super::live::Live;
+use super::observe::nodes_of;
+use super::stage::deadline_passed;
+use crate::capacity::{Binding, Supply};
+use crate::catalog::{Api, Shape};
+use crate::pass::{Blocker, Halt, Look, Pass};
+
+const MOST_VERSIONS_NAMED: usize = 24;
+
+pub(super) struct Order {
+    pub(super) id: ResourceId,
+    pub(super) build: Build,
+    pub(super) shape: Shape,
+    pub(super) supply: Option<Supply>,
+    /// The reservation as a request names it.
+    pub(super) reservation_link: String,
+    pub(super) reservation_bound: bool,
+    /// Whether the reservation could serve it.
+    pub(super) preflight: Result<(), Blocker>,
+    /// That, and all else but room. Nothing is deleted for an order that fails it.
+    pub(super) check: Result<(), Blocker>,
+    pub(super) warning: Option<String>,
+}
+
+impl Order {
+    pub(super) fn prepare(
+        pass: &Pass<TpuNode>,
+        goal: &Goal,
+        build: &Build,
+        binding: Option<&Binding>,
+        look: &Look,
+    ) -> Result<Self, Halt> {
+        let (shape, supply) = (build.shape()?, supply(&pass.project, build, binding, look)?);
+        let preflight = supply.as_ref().map_or(Ok(()), |supply| supply.preflight(&shape, 0, Api::CloudTpu, pass.now));
+        let late = match build.terms.valid_until {
+            Some(Moment::At(until)) if until <= pass.now => Some(deadline_passed(until)),
+            _ => None,
+        };
+        let (late, warning) =
+            if look.world().is_offline() { (None, late.map(|late| late.message)) } else { (late, None) };
+        let check = late.or_else(|| preflight.clone().err()).or_else(|| goal.settings.metadata.clone().err());
+        let by_calendar = binding.and_then(|binding| binding.referenced.as_ref()).is_some_and(|object| object.calendar);
+        Ok(Self {
+            id: build.id(&pass.project, goal.id.name()),
+            reservation_link: reservation_link(&pass.project, build, look)?,
+            reservation_bound: supply.is_some()
+                && (pass.object.spec.reservation_bound).unwrap_or(by_calendar || supply.as_ref().is_some_and(is_bound)),
+            build: build.clone(),
+            shape,
+            supply,
+            preflight,
+            check: check.map_or(Ok(()), Err),
+            warning,
+        })
+    }
+
+    pub(super) fn version(&self) -> &str {
+        self.build.version.as_deref().or(self.shape.default_runtime_version()).unwrap_or_default()
+    }
+}
+
+/// The reservation that a build names.
+pub(super) fn supply(
+    project: &Project,
+    build: &Build,
+    binding: Option<&Binding>,
+    look: &Look,
+) -> Result<Option<Supply>, Halt> {
+    let named = || Some(Binding { path: build.purchase.reservation()?, placement: None, referenced: None });
+    binding.cloned().or_else(named).map(|binding| Supply::observe(&binding, project, &build.zone, look)).transpose()
+}
+
+/// A reservation does not say that it was bought in calendar mode, but its request does.
+fn is_bound(supply: &Supply) -> bool {
+    supply.request().is_some_and(|request| request.reservation_mode == ReservationMode::Calendar)
+        || supply.reservation().is_some_and(|reservation| reservation.deployment_type == DeploymentType::Dense)
+}
+
+fn reservation_link(project: &Project, build: &Build, look: &Look) -> Result<String, Halt> {
+    let (owner, name) = match &build.purchase {
+        // gcloud spells the project of a direct node's reservation as its number.
+        Purchase::Reservation(None, name) if build.queue.is_none() => (project_number(project, look)?, name.as_str()),
+        Purchase::Reservation(owner, name) => (owner.clone(), name.as_str()),
+        Purchase::AnyReservation(owner) if build.queue.is_some() => (owner.clone(), "-"),
+        _ => return Ok(String::new()),
+    };
+    Ok(format!("projects/{}/locations/{}/reservations/{name}", owner.as_ref().unwrap_or(project), build.zone))
+}
+
+pub(super) fn project_number(project: &Project, look: &Look) -> Result<Option<Project>, Halt> {
+    let info = Halt::tolerate(look.list::<ProjectInfo>(&Collection::project_info(project)))?;
+    Ok(info.unwrap_or_default().first().and_then(ProjectInfo::number))
+}
+
+/// What has to hold for a build that has never run. `live` is what it would replace.
+pub(super) fn check_new(order: &Order, live: Option<&Live>, look: &Look) -> Result<Result<(), Blocker>, Halt> {
+    let is_replaced = |name: &str| live.is_some_and(|live| live.nodes.iter().any(|node| node.name == name));
+    let taken = nodes_of(&order.id, &order.build, look)?.into_iter().find(|node| !is_replaced(&node.name));
+    Ok(match taken {
+        // One that a request of this name made is ours, and on its way out.
+        Some(node) if last_segment(&node.queued_resource) != order.id.name() => {
+            Err(Blocker::new(Cause::NameConflict, format!("{} already exists", node.name))
+                .remedy("choose another queued.nodeName"))
+        }
+        _ => check_version(order, offered_versions(order, look)?),
+    })
+}
+
+/// Empty where they cannot be read, and Google alone decides.
+fn offered_versions(order: &Order, look: &Look) -> Result<Vec<String>, Halt> {
+    let (project, zone) = (order.id.project(), &order.build.zone);
+    let versions = if order.build.legacy {
+        let all = look.list::<TensorflowVersion>(&Collection::tensorflow_versions(project, zone));
+        all.map(|all| all.into_iter().map(|it| it.version).collect())
+    } else {
+        let all = look.list::<RuntimeVersion>(&Collection::runtime_versions(project, zone));
+        all.map(|all| all.into_iter().map(|it| it.version).collect())
+    };
+    Ok(Halt::tolerate(versions)?.unwrap_or_default())
+}
+
+fn check_version(order: &Order, mut offered: Vec<String>) -> Result<(), Blocker> {
+    let wanted = order.version();
+    if offered.is_empty() || offered.iter().any(|version| version == wanted) {
+        return Ok(());
+    }
+    offered.sort_by_cached_key(|version| (strsim::levenshtein(version, wanted), version.clone()));
+    let more = offered.len().saturating_sub(MOST_VERSIONS_NAMED);
+    offered.truncate(MOST_VERSIONS_NAMED);
+    offered.extend((more > 0).then(|| format!("and {more} more")));
+    let field = if order.build.legacy { "tensorflowVersion" } else { "runtimeVersion" };
+    let message = format!("{} does not offer {field} {wanted}; it offers {}", order.build.zone, offered.join(", "));
+    Err(Blocker::new(Cause::RuntimeVersionUnavailable, message).remedy(format!("set {field} to one of these")))
+}
