@@ -6,6 +6,7 @@ mod checks;
 mod cluster;
 mod command;
 pub mod discovery;
+mod gcloud;
 mod google;
 mod object;
 mod operator;

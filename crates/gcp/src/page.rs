@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use slicekeeper_wire::{Api, Collection, Resource, ResourceKind};
+use slicekeeper_wire::{Api, Collection, Resource, ResourceKind, last_segment};
 
 #[derive(Default)]
 pub(crate) struct Page {
@@ -15,6 +15,8 @@ pub(crate) struct Page {
     pub(crate) next_token: Option<String>,
     /// Whether Google could not reach a place, or an item could not be read.
     pub(crate) partial: bool,
+    /// The places that Google names as not reached.
+    pub(crate) unreachable: Vec<String>,
 }
 
 impl Page {
@@ -63,7 +65,10 @@ impl<'de> Visitor<'de> for List<'_> {
                 name if name == key => fields.next_value_seed(Items { page, collection })?,
                 "nextPageToken" => page.next_token = fields.next_value::<Option<String>>()?.filter(|it| !it.is_empty()),
                 "unreachable" | "unreachables" | "missingZones" => {
-                    page.partial |= fields.next_value::<Option<Vec<IgnoredAny>>>()?.is_some_and(|it| !it.is_empty());
+                    let places = fields.next_value::<Option<Vec<Value>>>()?.unwrap_or_default();
+                    page.partial |= !places.is_empty();
+                    page.unreachable
+                        .extend(places.iter().filter_map(Value::as_str).map(|it| last_segment(it).to_owned()));
                 }
                 "warning" => {
                     let warning: Value = fields.next_value()?;

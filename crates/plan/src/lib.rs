@@ -7,6 +7,7 @@ pub mod catalog;
 pub mod cluster;
 pub mod consumer;
 pub mod diagnosis;
+pub mod import;
 mod kinds;
 pub mod ownership;
 pub mod pass;

@@ -27,6 +27,14 @@ pub struct Listing {
     pub items: Vec<Resource>,
     /// False where Google could not reach a place or an item could not be read: what is missing may well exist.
     pub complete: bool,
+    /// The places that Google names as not reached.
+    pub unreachable: Vec<String>,
+}
+
+impl Listing {
+    pub fn whole(items: Vec<Resource>) -> Self {
+        Self { items, complete: true, unreachable: Vec::new() }
+    }
 }
 
 impl Client {
@@ -42,7 +50,7 @@ impl Client {
     }
 
     async fn list_from(&self, api: Api, collection: &Collection) -> Result<Listing, ApiError> {
-        let mut listing = Listing { items: Vec::new(), complete: true };
+        let mut listing = Listing::whole(Vec::new());
         let (mut page_size, mut token, mut tokens_seen) = (Request::MAX_PAGE_SIZE, None::<String>, HashSet::new());
         while tokens_seen.len() < MAX_PAGES {
             let request = Request::list_from(api, collection, page_size, token.as_deref());
@@ -56,6 +64,7 @@ impl Client {
                 page => page?,
             };
             listing.complete &= !page.partial;
+            listing.unreachable.extend(page.unreachable);
             listing.items.extend(page.items.into_iter().filter(|item| belongs(item, collection)));
             match page.next_token {
                 None => return Ok(listing),

@@ -1,5 +1,7 @@
 //! The flags that say which installation this is, shared by the commands that plan.
 
+use anyhow::Context;
+use k8s_openapi::api::core::v1::Namespace;
 use slicekeeper_plan::pass::Installation;
 use slicekeeper_wire::{Collection, Project, Scope};
 
@@ -27,8 +29,21 @@ impl InstallationFlags {
     }
 }
 
+/// An installation that is given no name takes its cluster's: the UID of `kube-system`.
+pub(super) async fn name_or_default(name: Option<String>, kube: &kube::Client) -> anyhow::Result<String> {
+    if let Some(name) = name {
+        return Ok(name);
+    }
+    let namespace = kube::Api::<Namespace>::all(kube.clone()).get("kube-system").await;
+    namespace
+        .context("cannot read the namespace kube-system; pass --installation")?
+        .metadata
+        .uid
+        .context("it has no UID")
+}
+
 /// It has to fit in a Google Cloud label.
-fn parse_name(text: &str) -> Result<String, &'static str> {
+pub(super) fn parse_name(text: &str) -> Result<String, &'static str> {
     let plain = text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
     if plain && (1..=63).contains(&text.len()) {
         Ok(text.to_owned())

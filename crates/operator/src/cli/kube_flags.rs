@@ -36,6 +36,10 @@ impl KubeFlags {
         Ok(config.try_into()?)
     }
 
+    pub(super) fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     pub(super) fn is_all_namespaces(&self) -> bool {
         self.all_namespaces
     }

@@ -5,6 +5,8 @@
 mod completions;
 mod crds;
 mod explain;
+mod google_flags;
+mod import;
 mod installation;
 mod kube_flags;
 mod plan;
@@ -33,6 +35,8 @@ enum Command {
     Plan(plan::Args),
     /// Say why a pod, a job or an object of ours is waiting
     Why(why::Args),
+    /// Print manifests that adopt what a project has already, and list what slicekeeper has left there
+    Import(import::Args),
     /// Print the CustomResourceDefinitions, ready for `kubectl apply -f -`
     Crds,
     /// Name the cause and remedy of an error from Google or the cluster autoscaler
@@ -60,6 +64,7 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Plan(args) => plan::run(args),
             Self::Why(args) => why::run(args),
+            Self::Import(args) => import::run(args),
             Self::Crds => crds::run(),
             Self::Explain(args) => explain::run(args),
             Self::Top(args) => top::run(args),

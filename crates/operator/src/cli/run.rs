@@ -2,19 +2,18 @@
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU16, NonZeroU32};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::FutureExt;
-use k8s_openapi::api::core::v1::Namespace;
-use slicekeeper_gcp::{Credentials, Observation, Url};
+use slicekeeper_gcp::Observation;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::installation::InstallationFlags;
+use super::google_flags::GoogleFlags;
+use super::installation::{self, InstallationFlags};
 use crate::driver;
 use crate::leadership::{Election, Leadership};
 use crate::telemetry::{self, Metrics};
@@ -32,18 +31,8 @@ pub(super) struct Args {
     /// Work only while holding a Lease, so that several replicas can run
     #[arg(long)]
     leader_elect: bool,
-    /// Send all Google APIs to this origin, such as an emulator's; needs a token file or a credentials file
-    #[arg(long, value_name = "URL")]
-    gcp_endpoint: Option<Url>,
-    /// A file that holds an access token; it is read again when it changes [default: Workload Identity or gcloud's]
-    #[arg(long, value_name = "FILE", conflicts_with = "gcp_credentials_file")]
-    gcp_token_file: Option<PathBuf>,
-    /// A service account's key, or gcloud's application default credentials
-    #[arg(long, value_name = "FILE")]
-    gcp_credentials_file: Option<PathBuf>,
-    /// How long one call to Google may take
-    #[arg(long, value_name = "SECONDS", default_value = "30")]
-    gcp_timeout_seconds: NonZeroU16,
+    #[command(flatten)]
+    google: GoogleFlags,
     /// The most writes to Compute Engine in each project; the limits on reads scale with it
     #[arg(long, value_name = "N", default_value = "1500")]
     compute_writes_per_minute: NonZeroU32,
@@ -81,26 +70,20 @@ struct Operator {
 
 async fn prepare(args: Args) -> anyhow::Result<Operator> {
     let metrics = Metrics::new();
-    let timeout = Duration::from_secs(args.gcp_timeout_seconds.get().into());
-    let credentials =
-        args.gcp_token_file.map(Credentials::TokenFile).or(args.gcp_credentials_file.map(Credentials::File));
+    let google = args.google.config();
+    let timeout = google.timeout;
     let counted = metrics.clone();
     let google = slicekeeper_gcp::Client::new(slicekeeper_gcp::Config {
-        endpoint: args.gcp_endpoint,
-        credentials: credentials.unwrap_or(Credentials::Default),
         compute_writes_per_minute: args.compute_writes_per_minute,
-        timeout,
         observer: Some(Arc::new(move |call: &Observation| counted.count_call(call))),
+        ..google
     })?;
     let config = kube::Config::infer().await.context("cannot find a cluster; set KUBECONFIG, or run in a pod")?;
     let kube = kube::Client::try_from(config)?;
     if let Some(address) = args.metrics_addr {
         telemetry::serve(address, metrics.clone()).await?;
     }
-    let name = match args.installation.name() {
-        Some(name) => name,
-        None => cluster_uid(&kube).await.context("cannot read the namespace kube-system; pass --installation")?,
-    };
+    let name = installation::name_or_default(args.installation.name(), &kube).await?;
     let election = args.leader_elect.then(|| Election::new(kube.clone(), &name));
     let settings = driver::Settings {
         installation: args.installation.named(name, args.require_policy),
@@ -139,11 +122,6 @@ impl Operator {
         election.resign().await;
         Ok(())
     }
-}
-
-async fn cluster_uid(kube: &kube::Client) -> anyhow::Result<String> {
-    let namespace = kube::Api::<Namespace>::all(kube.clone()).get("kube-system").await?;
-    namespace.metadata.uid.context("it has no UID")
 }
 
 fn shutdown_on_signal() -> std::io::Result<CancellationToken> {

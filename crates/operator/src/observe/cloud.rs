@@ -31,9 +31,7 @@ impl Observer {
         let started = Instant::now();
         let listing = match self.google(&key.identity).list(&key.collection).await {
             // What has lost its parent has no items: the pools of a deleted cluster.
-            Err(error) if error.is_not_found() && key.collection.parent().is_some() => {
-                Ok(Listing { items: Vec::new(), complete: true })
-            }
+            Err(error) if error.is_not_found() && key.collection.parent().is_some() => Ok(Listing::whole(Vec::new())),
             listing => listing.inspect_err(|error| tracing::warn!(collection = %key.collection, %error, "cannot list")),
         };
         let doubtful =

@@ -227,7 +227,7 @@ mod tests {
     }
 
     fn listing(items: impl IntoIterator<Item = Resource>) -> Result<Listing, ApiError> {
-        Ok(Listing { items: items.into_iter().collect(), complete: true })
+        Ok(Listing::whole(items.into_iter().collect()))
     }
 
     fn feed_with_a_group() -> Feed {

@@ -26,6 +26,7 @@ pub use lookup::{
 };
 pub use shape::Shape;
 pub use topology::Topology;
+pub(crate) use tpu::is_tpu_machine;
 
 use error::Field;
 use name::Name;

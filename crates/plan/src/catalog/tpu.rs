@@ -11,7 +11,7 @@ use super::topology::Topology;
 /// Every multi-host slice so far is made of VMs with this many chips.
 const USUAL_CHIPS_PER_VM: u32 = 4;
 
-pub(super) fn is_tpu_machine(machine_type: &str) -> bool {
+pub(crate) fn is_tpu_machine(machine_type: &str) -> bool {
     machine_type.starts_with("ct") || machine_type.contains("tpu") || chips_in_name(machine_type, 't').is_some()
 }
 

@@ -5,5 +5,6 @@ mod maintenance;
 mod one_shot;
 mod pool;
 mod node;
+mod pool;
 mod reservation;
 mod slice;

@@ -85,6 +85,7 @@ async fn a_missing_network_or_peering_is_waited_for() {
 #[tokio::test]
 async fn insufficient_reserved_capacity_is_a_stockout_unless_the_node_is_reserved() {
     let world = World::start().await;
+    world.google.add_v6e_reservation("chips", 16).await;
     let message = "Insufficient reserved capacity. Contact customer support to increase your reservation.".to_owned();
     let effect = Effect::FailOperation { rpc: Rpc::ResourceExhausted, code: String::new(), message };
     world.google.inject(Fault::always(effect).method("POST").path("/nodes")).await;

@@ -125,7 +125,7 @@ async fn replace_rebuilds_unless_suspended_and_retain_keeps_the_node() {
     let edit = "accelerator: v6e-8, queued: {}, updatePolicy: Replace, deletionPolicy: Retain";
 
     apply(&world, "spot: {}", &format!("{edit}, suspend: true")).await;
-    world.until_condition(OBJECT, "Suspended", "True").await;
+    assert!(world.until_condition(OBJECT, "Suspended", "True").await.is_ready());
     assert_eq!(writes(&world).await, "POST");
     apply(&world, "spot: {}", edit).await;
     assert!(until_rebuilt(&world, "POST DELETE POST").await.is("UpToDate"));

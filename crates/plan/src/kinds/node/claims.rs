@@ -61,11 +61,11 @@ fn next(pass: &Pass<TpuNode>, goal: &Goal, observed: &Observed, memory: &Memory)
         Course::Pause(order, ..) if memory.ran.is_some() || memory.repairing => (order, Stand::Promised),
         Course::Build(order, _) if !memory.is_promised(&order.build) => (order, Stand::Waiting),
         Course::Build(order, _) => (order, Stand::Promised),
-        Course::Keep => {
+        Course::Keep | Course::Stop(_) => {
             let mut orders = observed.former.iter().chain(&observed.wanted);
             (orders.find(|order| memory.is_promised(&order.build))?, Stand::Promised)
         }
-        Course::Pause(..) | Course::Stop(_) => return None,
+        Course::Pause(..) => return None,
     };
     // A request that Google will refuse until it is edited keeps nobody else from the chips.
     let hopeless = pass.failure(&order.id).is_some_and(|failure| failure.blocker(&order.id).cause.needs_edit());

@@ -134,7 +134,10 @@ impl Turn<'_> {
                 self.keep();
             }
             _ => {
-                self.decision.memory.promised = None;
+                // A rebuild keeps its chips through what may pass in a moment.
+                let passing = matches!(blocker.cause, Cause::Transient | Cause::RateLimited | Cause::ReferenceNotFound);
+                let rebuilding = self.observed.live.is_none() || self.pass.memory().condemned;
+                self.decision.memory.promised.take_if(|_| !(passing && rebuilding));
                 self.decision.outcome = Outcome::Blocked(blocker);
             }
         }
@@ -191,7 +194,10 @@ impl Turn<'_> {
             }
         };
         self.decision.events.extend(fault.iter().map(|fault| Event::warning(fault.cause, &fault.message)));
-        self.decision.outcome = fault.map_or(Outcome::Working(doing), |fault| self.troubled(fault));
+        // While the object is suspended, a node that runs goes on running.
+        if !(self.pass.object.spec.cloud.suspend && self.decision.outcome.is_ready()) {
+            self.decision.outcome = fault.map_or(Outcome::Working(doing), |fault| self.troubled(fault));
+        }
     }
 
     /// Whether an order brings back just what ran before, as the status, which users cannot edit, has it.

@@ -147,8 +147,8 @@ fn check(spec: &TpuNodeSpec, shape: &Shape) -> Result<(), Blocker> {
     if let Some(key) = spec.metadata_from.keys().find(|key| spec.metadata.contains_key(*key)) {
         return refuse("metadataFrom", &format!("{key} is in metadata too; remove one of them"));
     }
-    if spec.reservation_bound == Some(true) && !named {
-        return refuse("reservationBound", "it needs capacity.reservation or capacity.reservationRef");
+    if spec.reservation_bound == Some(true) && !named && capacity.any_reservation.is_none() {
+        return refuse("reservationBound", "it needs a reservation in capacity; remove it");
     }
     if queued.reservation_project.is_some() && capacity.any_reservation.is_none() {
         return refuse("queued.reservationProject", "it needs capacity.anyReservation");

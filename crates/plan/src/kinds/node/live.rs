@@ -80,6 +80,10 @@ pub(super) fn template(request: &QueuedResource) -> Option<&TpuNode> {
     request.tpu.node_spec.first().map(|spec| &spec.node)
 }
 
+pub(super) fn is_made_by(node: &TpuNode, request: &ResourceId) -> bool {
+    slicekeeper_wire::last_segment(&node.queued_resource) == request.name()
+}
+
 pub(super) fn build_of(node: &TpuNode, project: &Project, zone: &Zone) -> Build {
     let text = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let link = |link: &str| text(link).map(|link| short_link(&link, project));

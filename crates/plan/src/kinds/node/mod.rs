@@ -9,6 +9,7 @@ mod claims;
 mod course;
 mod decide;
 mod goal;
+mod import;
 mod live;
 mod memory;
 mod observe;

@@ -10,7 +10,7 @@ use super::build::{self, Build, Purchase};
 use super::goal::Goal;
 use super::live::{self, Live};
 use super::order::{self, Order};
-use crate::capacity::Supply;
+use crate::capacity::{Supply, project_number};
 use crate::consumer::Differences;
 use crate::ownership::Mark;
 use crate::pass::{Blocker, Halt, Look, Own, Pass};
@@ -118,7 +118,7 @@ fn find(pass: &Pass<TpuNode>, goal: &Goal, id: &ResourceId, look: &Look) -> Resu
     look.own::<QueuedResource>(id)?.try_map(|request| {
         let mut build = live::build_of_request(&request, id, zone);
         name_owner(&mut build, goal, look)?;
-        let nodes = nodes_of(id, &build, look)?.into_iter().filter(|node| is_made_by(node, id)).collect();
+        let nodes = nodes_of(id, &build, look)?.into_iter().filter(|node| live::is_made_by(node, id)).collect();
         Ok(Live::of_request(id, build, request, nodes, pass.memory().ran.is_some(), pass.now))
     })
 }
@@ -128,10 +128,6 @@ pub(super) fn nodes_of(request: &ResourceId, build: &Build, look: &Look) -> Resu
     let nodes = Collection::tpu_nodes(request.project(), &build.zone);
     let names = build.queue.iter().flat_map(build::Queue::node_names);
     names.filter_map(|name| look.get(&nodes.id(name)).transpose()).collect()
-}
-
-fn is_made_by(node: &tpu::TpuNode, request: &ResourceId) -> bool {
-    slicekeeper_wire::last_segment(&node.queued_resource) == request.name()
 }
 
 /// Google may give a reservation's project as a number, which is either our own or the one that the spec means.
@@ -146,7 +142,7 @@ fn name_owner(live: &mut Build, goal: &Goal, look: &Look) -> Result<(), Halt> {
         _ => return Ok(()),
     };
     if owner.as_ref().is_some_and(Project::is_number) {
-        let ours = order::project_number(goal.id.project(), look)?;
+        let ours = project_number(goal.id.project(), look)?;
         match meant {
             _ if *owner == ours => *owner = None,
             Some(meant) if meant.is_some() || ours.is_none() => owner.clone_from(meant),

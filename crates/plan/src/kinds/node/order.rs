@@ -1,7 +1,7 @@
 //! A build that could be asked for, and whether anything stands in its way.
 
 use slicekeeper_api::{Cause, Moment, TpuNode};
-use slicekeeper_wire::compute::{DeploymentType, ProjectInfo, ReservationMode};
+use slicekeeper_wire::compute::{DeploymentType, ReservationMode};
 use slicekeeper_wire::tpu::{RuntimeVersion, TensorflowVersion};
 use slicekeeper_wire::{Collection, Project, ResourceId, last_segment};
 
@@ -10,7 +10,7 @@ use super::goal::Goal;
 use super::live::Live;
 use super::observe::nodes_of;
 use super::stage::deadline_passed;
-use crate::capacity::{Binding, Supply};
+use crate::capacity::{Binding, Supply, project_number};
 use crate::catalog::{Api, Shape};
 use crate::pass::{Blocker, Halt, Look, Pass};
 
@@ -52,7 +52,8 @@ impl Order {
         Ok(Self {
             id: build.id(&pass.project, goal.id.name()),
             reservation_link: reservation_link(&pass.project, build, look)?,
-            reservation_bound: supply.is_some()
+            reservation_bound: build.purchase.is_reserved()
+                && !build.legacy
                 && (pass.object.spec.reservation_bound).unwrap_or(by_calendar || supply.as_ref().is_some_and(is_bound)),
             build: build.clone(),
             shape,
@@ -94,11 +95,6 @@ fn reservation_link(project: &Project, build: &Build, look: &Look) -> Result<Str
         _ => return Ok(String::new()),
     };
     Ok(format!("projects/{}/locations/{}/reservations/{name}", owner.as_ref().unwrap_or(project), build.zone))
-}
-
-pub(super) fn project_number(project: &Project, look: &Look) -> Result<Option<Project>, Halt> {
-    let info = Halt::tolerate(look.list::<ProjectInfo>(&Collection::project_info(project)))?;
-    Ok(info.unwrap_or_default().first().and_then(ProjectInfo::number))
 }
 
 /// What has to hold for a build that has never run. `live` is what it would replace.

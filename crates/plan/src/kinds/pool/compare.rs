@@ -168,7 +168,7 @@ fn describe(reservation: Option<&ReservationPath>, is_spot: bool, is_flex: bool)
     }
 }
 
-fn local_ssds(config: &NodeConfig) -> u32 {
+pub(super) fn local_ssds(config: &NodeConfig) -> u32 {
     let configs = [&config.ephemeral_storage_local_ssd_config, &config.local_nvme_ssd_block_config];
     configs.into_iter().flatten().map(|it| it.local_ssd_count).fold(config.local_ssd_count, u32::max)
 }

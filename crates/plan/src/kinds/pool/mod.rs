@@ -8,6 +8,7 @@ mod edits;
 mod goal;
 mod growth;
 mod health;
+mod import;
 mod memory;
 mod observe;
 mod requests;

@@ -268,7 +268,7 @@ fn named_policy(goal: &Goal, pool: &NodePool, look: &Look) -> Result<Option<Reso
     Ok(Halt::tolerate(look.get(&id))?.unwrap_or_default())
 }
 
-fn shape_of(pool: &NodePool, topology: &str) -> Option<Shape> {
+pub(super) fn shape_of(pool: &NodePool, topology: &str) -> Option<Shape> {
     let gpus = pool.config.accelerators.first().map(|it| (it.accelerator_type.as_str(), it.accelerator_count.count()));
     catalog::from_machine_type(&pool.config.machine_type, Some(topology), gpus).ok()
 }

@@ -7,6 +7,7 @@ mod future;
 mod goal;
 mod hardware;
 mod immediate;
+mod import;
 mod observe;
 mod removal;
 mod sharing;

@@ -16,6 +16,7 @@ mod decide;
 mod fallback;
 mod goal;
 mod health;
+mod import;
 mod life;
 mod live;
 mod memory;

@@ -40,8 +40,8 @@ pub enum Affinity {
     None,
     /// Any matching reservation that need not be named, and otherwise stock. TPUs never use one this way.
     Any,
-    /// Any matching reservation of the project, and never stock: the Cloud TPU API's `reserved`.
-    AnyReserved,
+    /// Any matching reservation of this project, and never stock: the Cloud TPU API's `reserved`.
+    AnyReserved(String),
     /// `[projects/OWNER/reservations/]NAME[/reservationBlocks/B[/reservationSubBlocks/S]]`.
     Specific(String),
 }

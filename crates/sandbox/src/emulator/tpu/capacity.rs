@@ -39,7 +39,7 @@ impl Claim {
         let mut demand = Demand::new(project, zone, machine, accelerator.hosts());
         demand.multi_host = accelerator.hosts() > 1;
         demand.affinity = match terms.text("reservationName") {
-            "" if terms.is_true("reserved") => Affinity::AnyReserved,
+            "" if terms.is_true("reserved") => Affinity::AnyReserved(project.to_owned()),
             "" => Affinity::None,
             name => affinity(name, zone)?,
         };
@@ -155,7 +155,9 @@ fn affinity(name: &str, zone: &str) -> Result<Affinity> {
         ["projects", _, "locations" | "zones", other, "reservations", _] if other != zone => {
             Err(bad_field("ReservationName", name, format!("the reservation must be in zone {zone}")))
         }
-        ["projects", _, "locations" | "zones", _, "reservations", "-"] => Ok(Affinity::AnyReserved),
+        ["projects", owner, "locations" | "zones", _, "reservations", "-"] => {
+            Ok(Affinity::AnyReserved(owner.to_owned()))
+        }
         ["projects", owner, "locations" | "zones", _, "reservations", id] | ["projects", owner, "reservations", id] => {
             Ok(Affinity::Specific(format!("projects/{owner}/reservations/{id}")))
         }

@@ -19,19 +19,22 @@ fn refuse<T>(shortage: Shortage, message: impl Into<String>) -> Result<T, Refusa
 impl State {
     /// A seat for each VM of the demand, or `None` where it runs on stock.
     pub(crate) fn reserved_seats(&self, demand: &Demand, projects: &Projects) -> Result<Option<Vec<Seat>>, Refusal> {
-        let own = || self.reservations.list(&format!("projects/{}/zones/{}/reservations", demand.project, demand.zone));
+        let of =
+            |project: &str| self.reservations.list(&format!("projects/{project}/zones/{}/reservations", demand.zone));
         match &demand.affinity {
             Affinity::Specific(value) => self.named_seats(demand, value, projects).map(Some),
-            Affinity::AnyReserved => {
+            Affinity::AnyReserved(owner) => {
                 let mut best =
                     refuse(Shortage::ReservationMissing, "There is no automatic reservation matching the instance.");
-                for reservation in own().filter(|reservation| reservation.check_shape(demand).is_ok()) {
+                for reservation in
+                    of(owner).filter(|it| it.is_open_to(&demand.project) && it.check_shape(demand).is_ok())
+                {
                     best = best.or_else(|_| reservation.seats(demand, &[]));
                 }
                 best.map(Some)
             }
             Affinity::Any if !demand.machine.is_tpu() && demand.model == Provisioning::Standard => {
-                let open = own().filter(|reservation| !reservation.must_be_named());
+                let open = of(&demand.project).filter(|reservation| !reservation.must_be_named());
                 Ok(open.filter_map(|reservation| reservation.seats(demand, &[]).ok()).next())
             }
             Affinity::Any | Affinity::None => Ok(None),
