@@ -2,9 +2,8 @@
 
 mod fault_report;
 mod maintenance;
-mod one_shot;
-mod pool;
 mod node;
+mod one_shot;
 mod pool;
 mod reservation;
 mod slice;
