@@ -193,9 +193,12 @@ async fn what_cannot_be_read_is_named_and_hides_nothing_else() {
     assert!(denied.stdout.contains("#   clusters: ") && denied.stderr.contains("PermissionDenied"), "{denied:?}");
 
     world.google.clear_faults().await;
-    world.google.inject(Fault::always(Effect::PartialList).path("/nodes")).await;
+    world.google.inject(Fault::always(Effect::PartialList).path("/reservations")).await;
     let partial = everything(&world).output().await;
-    assert!(partial.stdout.contains("#   nodes in ") && partial.stdout.contains("name: chips"), "{partial:?}");
+    assert!(
+        partial.stdout.contains("reservations in us-east5-b") && partial.stdout.contains("name: one"),
+        "{partial:?}"
+    );
 }
 
 #[tokio::test]
