@@ -121,14 +121,16 @@ impl<'a> Queue<'a> {
 
     /// Why one more of this shape does not fit, for a request that is not ours to queue, such as the autoscaler's.
     pub fn shortage(&self, shape: &Shape) -> Option<Blocker> {
-        self.shortage_of(shape.chips(), shape.hosts())
+        let stock = self.stock?;
+        let needed = stock.either(shape.chips(), shape.hosts());
+        (needed > stock.free()).then(|| self.exhausted(&stock, needed, ""))
     }
 
-    /// The same for any amount, given in both units.
-    pub fn shortage_of(&self, chips: u32, vms: u32) -> Option<Blocker> {
+    /// The same for an amount, given in both units, that may not come out of what others were promised.
+    pub fn shortage_after_promises(&self, chips: u32, vms: u32) -> Option<Blocker> {
         let stock = self.stock?;
         let needed = stock.either(chips, vms);
-        (needed > stock.free()).then(|| self.exhausted(&stock, needed, ""))
+        (needed > self.left).then(|| self.exhausted(&stock, needed, ""))
     }
 
     fn line(&self) -> Vec<(&Claimant, &Claim)> {

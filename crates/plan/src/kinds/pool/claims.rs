@@ -17,7 +17,9 @@ pub(super) fn wants(goal: &Goal, observed: &Observed) -> Vec<Want> {
         Some(live) if !compare::is_other_hardware(&live.differences) => live.limits.map_or(live.maximum(), |it| it.max),
         _ => goal.limits.max,
     };
-    let wanted = observed.replicas.iter().map(|replica| chips(maximum(replica), &goal.shape)).sum();
+    // A pool that waits to be removed can still grow, so its share is not there to be given to the others.
+    let leaving = observed.surplus.iter().filter_map(Replica::owned).map(|live| chips(live.maximum(), &live.shape));
+    let wanted = observed.replicas.iter().map(|replica| chips(maximum(replica), &goal.shape)).chain(leaving).sum();
     let held = observed.owned().map(|(_, live)| chips(live.maximum(), &live.shape)).sum();
     let account = goal.node.service_account.clone().unwrap_or_else(|| "default".to_owned());
     let networks = goal.node.additional_networks.iter().flat_map(|it| [it.network.clone(), it.subnetwork.clone()]);
@@ -25,6 +27,17 @@ pub(super) fn wants(goal: &Goal, observed: &Observed) -> Vec<Want> {
     let mut wants = goal.source.wants(goal.names.cluster.project());
     wants.extend([Want::Cluster(goal.names.cluster.clone()), Want::ServiceAccount(account)]);
     wants.extend(networks.flatten().map(Want::Network));
+    // An adopted pool keeps what the spec leaves out.
+    for replica in &observed.replicas {
+        if let State::Owned(live) | State::Adoptable(live) = &replica.state {
+            let account = Some(&live.pool.config.service_account).filter(|account| !account.is_empty());
+            let networks = live.pool.network_config.additional_node_network_configs.iter();
+            let links = networks.flat_map(|it| [&it.network, &it.subnetwork]).filter(|link| !link.is_empty());
+            wants.extend(
+                account.cloned().map(Want::ServiceAccount).into_iter().chain(links.cloned().map(Want::Network)),
+            );
+        }
+    }
     wants.push(Want::Chips(Amount { wanted, held }));
     wants
 }

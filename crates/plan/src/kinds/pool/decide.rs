@@ -151,6 +151,14 @@ impl Planner<'_> {
         for field in edits::fields(&edits::update(self.goal, live, &Memory::default())) {
             differences.compare_quietly(field, true, false);
         }
+        if let Some(wanted) = live.limits {
+            let current = edits::live_limits(&live.pool).map(|it| format!("{} to {}", it.min, it.max));
+            differences.compare(
+                "minNodes and maxNodes",
+                format!("{} to {}", wanted.min, wanted.max),
+                current.unwrap_or_default(),
+            );
+        }
         if !differences.is_empty() {
             return Err(differences.against_adoption(&replica.id));
         }
@@ -185,7 +193,7 @@ impl Planner<'_> {
             let chips = |nodes: u32, per_host: u32| nodes.saturating_mul(per_host);
             let needed = chips(goal.limits.min, goal.shape.chips_per_host());
             let more = needed.saturating_sub(chips(freed, live.shape.chips_per_host()));
-            queue.shortage_of(more, goal.limits.min.saturating_sub(freed)).map_or(Ok(()), Err)?;
+            queue.shortage_after_promises(more, goal.limits.min.saturating_sub(freed)).map_or(Ok(()), Err)?;
         }
         if !self.prepare_policy()? || !self.settle(replica)? || !self.rollout.may_replace(is_empty) {
             return Ok(false);

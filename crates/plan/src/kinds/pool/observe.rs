@@ -302,8 +302,12 @@ impl Groups {
         })
     }
 
-    /// Known to have no VM.
+    /// Known to have no VM. One that is still booting has been granted, and is as hard to get again.
     pub(super) fn is_empty(&self) -> bool {
-        self.unread.is_none() && self.nodes() == 0
+        let booting = |group: &InstanceGroupManager| {
+            let counts = group.status.current_instance_statuses.as_ref();
+            counts.map_or(0, |it| it.provisioning.max(it.staging).max(it.running))
+        };
+        self.unread.is_none() && self.nodes() == 0 && self.sum(booting) == 0
     }
 }

@@ -190,6 +190,30 @@ fn adoption_writes_nothing_and_selects_by_gkes_own_label() {
 }
 
 #[test]
+fn adoption_refuses_other_limits_and_scaling_down_spares_an_adopted_pool() {
+    let mut rig = foreign();
+    rig.edit("{adopt: true, minNodes: 4}");
+    assert!(rig.waits(Cause::AdoptionMismatch).message.contains("minNodes"));
+
+    rig.edit("minNodes: null");
+    rig.pass();
+    rig.edit("replicas: 0");
+    assert!(rig.waits(Cause::AdoptionMismatch).message.contains("deletionPolicy: Delete"));
+}
+
+#[test]
+fn an_edit_does_not_take_a_pool_whose_nodes_are_booting_for_empty() {
+    let mut rig = Rig::new("{}").running(0);
+    let status = json!({"currentInstanceStatuses": {"staging": 4}});
+    let group = json!({"name": id(GROUP).name(), "targetSize": 4, "currentActions": {"creating": 4}, "status": status});
+    rig.world.insert(&id(GROUP), from_value::<InstanceGroupManager>(group).unwrap());
+
+    rig.edit("capacity: {onDemand: null, spot: {}}");
+
+    assert_eq!(rig.verbs(), []);
+}
+
+#[test]
 fn adoption_refuses_a_pool_that_would_need_a_write_to_its_nodes() {
     for (changes, field) in [("node: {labels: {a: b}}", "node.labels"), ("capacity: {reservation: other}", "capacity")]
     {
