@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use slicekeeper_e2e::{Program, Run, Value, World, built, repository, slicekeeper, tool};
@@ -75,7 +75,7 @@ async fn every_file_that_the_programs_are_built_from_is_in_a_package() {
     let mut needed = [sources("slicekeeper"), sources("slicekeeper-sandbox")].concat();
     assert!(needed.iter().any(|file| file.ends_with("demo/job.yaml")));
     needed.retain(|file| !packaged.contains(file));
-    assert_eq!(needed, [Path::new(""); 0]);
+    assert!(needed.is_empty(), "no package holds {needed:#?}");
 }
 
 #[tokio::test]
