@@ -48,6 +48,7 @@ pub(super) fn differences(
     choice: &Choice,
     offer: &Offer,
     live: &Live,
+    next_template: Option<&ResourceId>,
 ) -> Differences {
     let mut differences = Differences::default();
     place(&mut differences, choice, live);
@@ -77,7 +78,10 @@ pub(super) fn differences(
             let wanted = goal::template_scope(spec, &choice.region);
             differences.compare("templateScope", is_regional(&wanted), is_regional(live.template_id.scope()));
         }
-        machine(&mut differences, goal, &offer.machine, live);
+        // A rebuild from the very same template changes nothing. What differs is Google's spelling, and would for ever.
+        if next_template != Some(&live.template_id) {
+            machine(&mut differences, goal, &offer.machine, live);
+        }
     }
     names(&mut differences, spec, live);
     differences

@@ -66,10 +66,10 @@ impl Live {
         let policy = policy.and_then(|policy| policy.workload_policy).filter(|it| !it.accelerator_topology.is_empty());
         let (machine_type, topology) =
             (&template.properties.machine_type, policy.as_ref().map(|it| &*it.accelerator_topology));
-        let shape = match look.world().is_offline() {
-            true => goal.shape.clone(),
-            false => catalog::from_machine_type(machine_type, topology, None).unwrap_or_else(|_| goal.shape.clone()),
-        };
+        let built =
+            catalog::from_machine_type(machine_type, topology, None).ok().filter(|_| !look.world().is_offline());
+        let built_hosts = built.as_ref().map(catalog::Shape::hosts);
+        let shape = built.unwrap_or_else(|| goal.shape.clone());
         let terms = Terms::in_template(&template.properties, &goal.project);
         let linked = policy.as_ref().is_some_and(|it| it.accelerator_topology_mode != TopologyMode::ProvisionOnly);
         let mut live = Self {
@@ -90,7 +90,7 @@ impl Live {
             supply: None,
             occupant: None,
             lapse: None,
-            health: Health::of(id, group, &terms, linked),
+            health: Health::of(id, group, &terms, linked, built_hosts),
             terms,
         };
         live.read_vms(look)?;

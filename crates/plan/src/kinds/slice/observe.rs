@@ -150,17 +150,19 @@ impl Reader<'_, '_> {
         let applicant =
             offer.supply.as_ref().and_then(|it| Applicant::new(it, &next_id, ask, &pass.memory().seating(index)));
         let terms = offer::terms_for_new_group(choice, applicant.as_ref(), site.live().map(|live| &live.terms));
+        let blueprint = self.blueprint(position, choice, &offer, terms)?;
+        let next_template = blueprint.as_ref().ok().map(|blueprint| &blueprint.template.id);
         let replica = Replica {
             index,
             position,
             next_id,
-            blueprint: self.blueprint(position, choice, &offer, terms)?,
             applicant,
             differences: compared
-                .map(|live| compare::differences(&pass.object.spec, goal, choice, &offer, live))
+                .map(|live| compare::differences(&pass.object.spec, goal, choice, &offer, live, next_template))
                 .unwrap_or_default(),
             replaceable: false,
             done: finished && matches!(choice.source, Ok(Source::FlexStart { renew: false, .. })),
+            blueprint,
             offer,
             site,
         };

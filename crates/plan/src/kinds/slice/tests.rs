@@ -133,6 +133,18 @@ fn a_slice_that_another_release_built_with_other_defaults_is_left_alone() {
 }
 
 #[test]
+fn a_setting_that_google_stores_in_its_own_spelling_is_no_edit() {
+    let slice = slice(&json!({"updatePolicy": "Replace", "vm": {"imageFamily": "mine", "network": "ml"}}));
+    let world = granted(&slice, |kind, body| {
+        if kind == ResourceKind::InstanceTemplate {
+            body["properties"]["disks"][0]["initializeParams"]["sourceImage"] = "projects/p/global/images/v7".into();
+            body["properties"]["networkInterfaces"][0]["network"] = "projects/42/global/networks/ml".into();
+        }
+    });
+    assert_eq!(up_to_date(&slice, &world), "no edit is waiting");
+}
+
+#[test]
 fn a_templates_name_tells_nothing_of_its_metadata() {
     let name = |vm: Value| writes(&slice(&json!({"vm": vm})))[0].target.clone();
     assert_eq!(name(json!({"startupScript": "one"})), name(json!({"startupScript": "two"})));

@@ -1,8 +1,11 @@
 //! What a group's status says of its hardware. VMs can all be running while the slice has failed, so counting them is
 //! not enough.
 
+#[cfg(test)]
+mod tests;
+
 use slicekeeper_api::Cause;
-use slicekeeper_wire::compute::{InstanceGroupManager, InstanceStatusCounts, TopologyState};
+use slicekeeper_wire::compute::{InstanceGroupManager, TopologyState};
 use slicekeeper_wire::{ApiError, ResourceId};
 
 use super::offer::Terms;
@@ -38,26 +41,23 @@ pub(super) struct Census {
 impl Census {
     pub(super) fn of(group: &InstanceGroupManager) -> Self {
         let sum = |counts: &[u32]| counts.iter().copied().fold(0, u32::saturating_add);
-        match &group.status.current_instance_statuses {
-            Some(it @ InstanceStatusCounts { running, repairing, .. }) => Self {
-                running: *running,
-                repairing: *repairing,
-                starting: sum(&[it.provisioning, it.staging]),
-                down: sum(&[
-                    it.pending_stop,
-                    it.stopping,
-                    it.stopped,
-                    it.suspending,
-                    it.suspended,
-                    it.terminated,
-                    it.deprovisioning,
-                ]),
-            },
+        let actions = &group.current_actions;
+        let Some(it) = group.status.current_instance_statuses.as_ref().filter(|it| **it != Default::default()) else {
             // Without the counts, a VM that the group has nothing more to do for is running.
-            None => {
-                Self { running: group.current_actions.none, down: group.current_actions.deleting, ..Self::default() }
-            }
-        }
+            return Self {
+                running: actions.none,
+                starting: sum(&[actions.verifying, actions.starting, actions.resuming]),
+                repairing: sum(&[actions.recreating, actions.restarting, actions.refreshing]),
+                down: sum(&[actions.deleting, actions.stopping, actions.suspending]),
+            };
+        };
+        let starting = sum(&[it.provisioning, it.staging]);
+        let stopped = sum(&[it.pending_stop, it.stopping, it.stopped, it.terminated, it.deprovisioning]);
+        let down = sum(&[stopped, it.suspending, it.suspended]);
+        // A VM in a status that is newer than this code still exists, so it is no ground for a rebuild.
+        let named = sum(&[it.running, it.repairing, starting, down, it.pending, it.non_existent]);
+        let starting = starting.saturating_add(actions.none.saturating_sub(named));
+        Self { running: it.running, repairing: it.repairing, starting, down }
     }
 
     pub(super) fn total(self) -> u32 {
@@ -66,13 +66,23 @@ impl Census {
 }
 
 impl Health {
-    /// `linked` says that Google joins the VMs into a slice, and so reports the state of its topology.
-    pub(super) fn of(id: &ResourceId, group: &InstanceGroupManager, terms: &Terms, linked: bool) -> Self {
+    /// `linked` says that Google joins the VMs into a slice. `hosts` is the size that the group's own topology calls for.
+    pub(super) fn of(
+        id: &ResourceId,
+        group: &InstanceGroupManager,
+        terms: &Terms,
+        linked: bool,
+        hosts: Option<u32>,
+    ) -> Self {
         let (vms, actions) = (Census::of(group), &group.current_actions);
         let topology = group.status.applied_accelerator_topologies.first();
         let state = topology.map(|topology| topology.state.clone()).unwrap_or_default();
         let in_bulk = group.status.bulk_instance_operation.as_ref().is_some_and(|bulk| bulk.in_progress);
         let creating = in_bulk || actions.creating > 0 || actions.creating_without_retries > 0;
+        // Google may lower the target size when a VM goes, and what is left is no slice.
+        let (whole, stable) = (group.size().max(hosts.unwrap_or(0)), group.status.is_stable);
+        // Where Google says nothing of the topology, the VMs are all there is to go by.
+        let awaits_links = linked && (topology.is_some() || !stable);
         let fault = |what: &str| {
             let preempted = *terms == Terms::Spot && vms.running == 0 && vms.repairing == 0;
             let (cause, what) =
@@ -93,10 +103,10 @@ impl Health {
             TopologyState::Reactivating => Self::Recovering(fault("has a fault that Google is repairing")),
             _ if vms.repairing > 0 => Self::Recovering(fault("has a VM that Google is repairing")),
             _ if vms.down > 0 => Self::Failed(fault("has a VM that has stopped")),
-            _ if vms.total() == 0 && group.status.is_stable => Self::Failed(fault("has lost its VMs")),
+            _ if vms.total() == 0 && stable => Self::Failed(fault("has lost its VMs")),
             _ if vms.total() == 0 => Self::Requested(bulk_error(id, group, terms)),
-            _ if vms.total() < group.size() && group.status.is_stable => Self::Failed(fault("has lost a VM")),
-            _ if !linked && vms.running >= group.size() => Self::Active,
+            _ if vms.total() < whole && stable => Self::Failed(fault("has lost a VM")),
+            _ if !awaits_links && vms.running >= whole => Self::Active,
             _ => Self::Starting,
         }
     }
