@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::json::with_whole_times;
 use crate::{Api, Collection, Operation, ResourceId, compute, gke, last_segment, tpu};
 
 /// A struct that is one variant of [`Resource`].
@@ -48,9 +49,9 @@ macro_rules! resources {
                 }
             }
 
-            fn deserialize(kind: ResourceKind, json: Value) -> serde_json::Result<Self> {
+            fn deserialize(kind: ResourceKind, json: &Value) -> serde_json::Result<Self> {
                 match kind {
-                    $(ResourceKind::$kind => serde_json::from_value(json).map(Self::$kind),)*
+                    $(ResourceKind::$kind => Deserialize::deserialize(json).map(Self::$kind),)*
                 }
             }
         }
@@ -114,7 +115,7 @@ impl Resource {
     pub fn parse(collection: &Collection, json: Value) -> serde_json::Result<Self> {
         let mut resource = match collection.kind() {
             ResourceKind::Operation => Operation::parse(collection.api(), collection, json)?.into(),
-            kind => Self::deserialize(kind, json)?,
+            kind => Self::deserialize(kind, &json).or_else(|_| Self::deserialize(kind, &with_whole_times(json)))?,
         };
         match &mut resource {
             Self::Instance(instance) => instance.shrink(),

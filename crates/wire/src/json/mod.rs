@@ -1,10 +1,12 @@
 //! Google's JSON conventions, stated once for every resource.
 
 mod scalar;
+mod times;
 
 use serde::{Deserialize, Deserializer};
 
 pub use scalar::{Empty, Int64, Labels, OtherFields, Seconds, Secret};
+pub(crate) use times::with_whole_times;
 
 /// Declares structs that serve both as request bodies and as replies.
 ///

@@ -87,3 +87,16 @@ fn a_projects_number_comes_from_its_default_service_account_or_not_at_all() {
     assert_eq!(number("42-compute@developer.gserviceaccount.com").unwrap().as_str(), "42");
     assert_eq!(number("runner@lab.iam.gserviceaccount.com"), None);
 }
+
+#[test]
+fn a_time_that_is_blank_or_a_bare_date_does_not_hide_its_resource() {
+    let json = json!({ "name": "r", "creationTimestamp": "2027-03-04", "deleteAtTime": "" });
+    let resource = parse("zones/us-east5-b/reservations/r", json);
+    let reservation = Reservation::of(&resource).unwrap();
+    assert_eq!(reservation.creation_timestamp, Some("2027-03-04T00:00:00Z".parse().unwrap()));
+    assert_eq!(reservation.delete_at_time, None);
+
+    // An end that cannot be read must not pass for no end.
+    let garbled = json!({ "name": "r", "deleteAtTime": "soon" });
+    assert!(Resource::parse(id("zones/us-east5-b/reservations/r").collection(), garbled).is_err());
+}
