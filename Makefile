@@ -13,7 +13,7 @@ WORKSPACE := --workspace --locked
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test lint bench manifests image check-install cargo
+.PHONY: help build demo test lint bench manifests generate image check-install cargo
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -40,6 +40,9 @@ bench: cargo ## Measure the release build beside OpenTofu, or only PARTS="peer t
 manifests: build ## Generate the CRDs, and render deploy/ from the chart
 	"$(TARGET)/debug/slicekeeper" crds > deploy/crds.yaml
 	tools=$$("$(TARGET)/debug/slicekeeper-sandbox" tools helm) && eval "$$tools" && scripts/manifests deploy
+
+generate: manifests ## Refresh all generated files: deploy/ and the field reference
+	SLICEKEEPER_GENERATE=1 cargo test $(WORKSPACE) --test reference
 
 image: cargo ## Build the operator's image as target/slicekeeper-image.tar; needs no Docker
 	cargo build $(WORKSPACE) --release
