@@ -4,6 +4,8 @@
 mod admission;
 mod all_capacity;
 mod deploy;
+mod examples;
+mod gcloud;
 mod harness;
 mod import;
 mod node;

@@ -134,8 +134,10 @@ impl Error {
         if service != Service::Compute || !self.details.is_empty() {
             error.set("status", json!(self.rpc));
         }
-        if !self.details.is_empty() {
-            error.set("details", json!(self.details));
+        // Compute's untyped details, such as `quotaInfo`, are for operations only.
+        let details: Vec<_> = self.details.iter().filter(|detail| detail.get("@type").is_some()).collect();
+        if !details.is_empty() {
+            error.set("details", json!(details));
         }
         json!({"error": error})
     }
