@@ -55,3 +55,11 @@ check-install: build ## Check that `cargo install` works from git and from packa
 cargo:
 	@command -v cargo >/dev/null || { echo "cargo is missing: install Rust 1.95 or later from https://rustup.rs" >&2; exit 1; }
 	@command -v cc >/dev/null || { echo "cc is missing: Rust needs a C compiler and linker, such as gcc or clang" >&2; exit 1; }
+
+# SAMPLE is RUNS:SEED. CASES names the cases of one run, or texts of which a case's name must contain one.
+SAMPLE ?= all:1
+.PHONY: sweep
+sweep: cargo ## Run every scenario with a fault at each call; takes hours. SAMPLE=40:7 and CASES=text run less
+	cargo build $(WORKSPACE) --all-targets
+	SLICEKEEPER_SWEEP='$(SAMPLE)' SLICEKEEPER_SWEEP_CASES='$(CASES)' \
+	  cargo test $(WORKSPACE) --test e2e -- --nocapture --test-threads=1 sweep::$(if $(CASES),a_fault_at_any_call)

@@ -26,4 +26,5 @@ pub use self::command::{Output, Run, built, repository, slicekeeper, tool};
 pub use self::google::{Google, ZONE};
 pub use self::object::Object;
 pub use self::operator::Operator;
+pub use self::wait::poll;
 pub use self::world::{Builder, World};

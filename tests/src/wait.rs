@@ -10,7 +10,7 @@ pub(crate) fn deadline() -> Duration {
 }
 
 /// The first answer that `ask` gives, or `None` at the deadline.
-pub(crate) async fn poll<T, F: Future<Output = Option<T>>>(mut ask: impl FnMut() -> F) -> Option<T> {
+pub async fn poll<T, F: Future<Output = Option<T>>>(mut ask: impl FnMut() -> F) -> Option<T> {
     let start = Instant::now();
     loop {
         if let Some(answer) = ask().await {

@@ -191,6 +191,11 @@ impl World {
         &self.as_administrator
     }
 
+    /// The same as the operator has it, with its service account's kubeconfig.
+    pub fn operator_access(&self) -> &Access {
+        &self.as_operator
+    }
+
     /// A directory for the test's own files.
     pub fn dir(&self) -> &Path {
         self.dir.path()

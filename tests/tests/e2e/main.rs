@@ -15,4 +15,5 @@ mod pool;
 mod reservation;
 mod sandbox;
 mod slice;
+mod sweep;
 mod wire;
