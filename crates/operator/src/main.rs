@@ -1,6 +1,7 @@
 //! The `slicekeeper` command.
 
 mod cli;
+mod deadline;
 mod driver;
 mod kinds;
 mod leadership;

@@ -78,7 +78,8 @@ async fn prepare(args: Args) -> anyhow::Result<Operator> {
         observer: Some(Arc::new(move |call: &Observation| counted.count_call(call))),
         ..google
     })?;
-    let config = kube::Config::infer().await.context("cannot find a cluster; set KUBECONFIG, or run in a pod")?;
+    let mut config = kube::Config::infer().await.context("cannot find a cluster; set KUBECONFIG, or run in a pod")?;
+    config.read_timeout = Some(crate::deadline::SILENCE);
     let kube = kube::Client::try_from(config)?;
     if let Some(address) = args.metrics_addr {
         telemetry::serve(address, metrics.clone()).await?;

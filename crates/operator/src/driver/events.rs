@@ -10,6 +10,8 @@ use kube::api::{ObjectMeta, PostParams};
 use slicekeeper_plan::pass::Event;
 use tokio::sync::mpsc;
 
+use crate::deadline::in_time;
+
 const QUEUE: usize = 512;
 /// Keeps a large apply from spending the API server's time on Events.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -23,7 +25,7 @@ impl Publisher {
         tokio::spawn(async move {
             while let Some(event) = receiver.recv().await {
                 let api = Api::namespaced(kube.clone(), event.metadata.namespace.as_deref().unwrap_or_default());
-                if let Err(error) = api.create(&PostParams::default(), &event).await {
+                if let Err(error) = in_time(api.create(&PostParams::default(), &event)).await {
                     tracing::debug!(%error, "cannot write an Event");
                 }
                 tokio::time::sleep(PAUSE).await;

@@ -57,6 +57,9 @@ struct Memo {
     errors: u32,
     /// A repair has been counted, and the object has not been Ready since.
     repairing: bool,
+    /// The object has had a full record, and we have not let it go. If it turns up without one, it was removed by force
+    /// or restored, and lists from before that may lack what it made.
+    recorded: bool,
     writes: writes::Writes,
     turn: permits::Turn,
     events: Vec<Event>,
@@ -74,8 +77,13 @@ impl Driver {
         result
     }
 
+    /// The writes of an object that was removed by force still run, and a successor of the same name inherits them.
     fn forget(&self, object: &ObjectKey) {
-        self.memos.lock().remove(object);
+        let mut memos = self.memos.lock();
+        if memos.get(object).is_some_and(|memo| !memo.recorded) {
+            memos.remove(object);
+        }
+        drop(memos);
         self.observer.lock().forget(object);
         self.roll_call.answer(object, &self.observer);
     }

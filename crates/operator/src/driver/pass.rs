@@ -48,6 +48,9 @@ pub(super) async fn run<K: Reconciled>(
         };
         let (flight, unknown) = driver.memo(key).writes.flight(&pass.record.writes, asked_to_look);
         pass.flight = &flight;
+        if !pass.record.surveyed && driver.memo(key).recorded {
+            confirmed.doubt_everything();
+        }
 
         let (planned, reads) = {
             let known = &mut *driver.observer.lock();
@@ -120,6 +123,7 @@ async fn carry_out<K: Reconciled>(
     let Plan { mut record, steps, mut status, transitions, events, wake_at, gone, at_rest, .. } = plan;
     let key = &pass.key;
     if gone {
+        driver.memo(key).recorded = false;
         stored.release().await?;
         stored.publish_new(events);
         return Ok(None);
@@ -140,6 +144,7 @@ async fn carry_out<K: Reconciled>(
     if !sends.is_empty() || !stored.has_finalizer() || is_worth_storing(&record, &pass.record) {
         stored.store_record(&record).await?;
     }
+    driver.memo(key).recorded |= record.surveyed;
     for (intent, step, permit) in sends {
         driver.memo(key).writes.start(&intent);
         if step.purpose == Purpose::Repair && !std::mem::replace(&mut driver.memo(key).repairing, true) {

@@ -18,7 +18,7 @@ const RECENT: Duration = Duration::from_secs(1);
 /// What has been read again during one pass.
 pub(super) struct Confirmed {
     done: HashSet<Interest>,
-    /// The user has asked for a fresh look at everything.
+    /// The user has asked for a fresh look at everything, or the record has been lost.
     thorough: bool,
     began: Instant,
 }
@@ -32,6 +32,10 @@ pub(super) struct Ground {
 impl Confirmed {
     pub(super) fn new(thorough: bool) -> Self {
         Self { done: HashSet::new(), thorough, began: Instant::now() }
+    }
+
+    pub(super) fn doubt_everything(&mut self) {
+        self.thorough = true;
     }
 
     pub(super) fn missing<K: Reconciled>(&self, plan: &Plan<K>, reads: &Reads) -> Vec<Ground> {

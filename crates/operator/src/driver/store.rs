@@ -13,6 +13,7 @@ use slicekeeper_api::names;
 use slicekeeper_plan::pass::{Event, ObjectKey, Purpose, Reconciled, Record, Step};
 
 use super::Driver;
+use crate::deadline::in_time;
 
 pub(super) struct Stored<'a, K> {
     driver: &'a Driver,
@@ -74,7 +75,7 @@ impl<'a, K: Reconciled> Stored<'a, K> {
             {"op": "add", "path": "/status", "value": status},
         ]);
         let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
-        let written = self.api().patch_status(&self.key.name, &params(), &patch).await?;
+        let written = in_time(self.api().patch_status(&self.key.name, &params(), &patch)).await?;
         self.note(written);
         Ok(())
     }
@@ -99,7 +100,8 @@ impl<'a, K: Reconciled> Stored<'a, K> {
 
     async fn patch_metadata(&mut self, mut metadata: Value) -> kube::Result<()> {
         metadata["resourceVersion"] = json!(self.version);
-        let written = self.api().patch(&self.key.name, &params(), &Patch::Merge(json!({"metadata": metadata}))).await?;
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        let written = in_time(self.api().patch(&self.key.name, &params(), &patch)).await?;
         self.note(written);
         Ok(())
     }

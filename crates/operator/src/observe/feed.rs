@@ -30,6 +30,8 @@ pub(super) struct Feed {
     items: BTreeMap<ItemKey, Arc<Resource>>,
     /// When the last list that succeeded was started.
     pub(super) listed: Option<Instant>,
+    /// The last list that succeeded had no gaps.
+    pub(super) complete: bool,
     /// When the last list was started, whatever came of it.
     pub(super) tried: Option<Instant>,
     /// When items were last read by themselves. An older answer does not overwrite a newer one.
@@ -78,6 +80,7 @@ impl Feed {
         Self {
             items: BTreeMap::new(),
             listed: None,
+            complete: false,
             tried: None,
             read: HashMap::new(),
             trouble: None,
@@ -140,13 +143,19 @@ impl Feed {
         listing: Result<Listing, ApiError>,
         watches: impl Fn(&str) -> bool,
     ) -> Changes {
-        let before = self.check();
+        let before = (self.check(), self.complete);
         self.tried = Some(started);
         let mut changes = Changes::default();
+        let is_patient = self.trouble.as_ref().is_none_or(|trouble| trouble.since.elapsed() < PATIENCE);
         match listing {
+            // A search of a whole project waits a little for a zone that is away, and then does without it.
+            Ok(listing) if !listing.complete && collection.is_everywhere() && self.listed.is_none() && is_patient => {
+                let error = ApiError::transport("Google could not reach every zone");
+                self.trouble = Some(Trouble { reported: false, ..Trouble::after(self.trouble.take(), error) });
+            }
             Err(error) => self.trouble = Some(Trouble::after(self.trouble.take(), error)),
             Ok(listing) => {
-                (self.trouble, self.listed) = (None, Some(started));
+                (self.trouble, self.listed, self.complete) = (None, Some(started), listing.complete);
                 self.read.retain(|_, time| *time > started);
                 self.item_trouble.retain(|name, _| watches(name));
                 changes.doubtful.extend(self.item_trouble.keys().cloned());
@@ -171,7 +180,7 @@ impl Feed {
                 }
             }
         }
-        changes.whole = self.check() != before;
+        changes.whole = (self.check(), self.complete) != before;
         changes
     }
 

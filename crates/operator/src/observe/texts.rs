@@ -9,6 +9,7 @@ use slicekeeper_plan::pass::{TextRef, TextSource, Unread};
 use slicekeeper_wire::ApiError;
 
 use super::{Interest, Known, Observer};
+use crate::deadline::in_time;
 
 const WHILE_MISSING: Duration = Duration::from_secs(2);
 const WHILE_PRESENT: Duration = Duration::from_secs(30);
@@ -35,7 +36,7 @@ impl Observer {
 
     /// Reads a value into the cache, and says whether there is one.
     pub(crate) async fn read_text(&self, reference: &TextRef) -> bool {
-        let answer = fetch(&self.kube, reference).await;
+        let answer = in_time(fetch(&self.kube, reference)).await;
         let known = &mut *self.lock();
         let Some(text) = known.texts.get_mut(reference) else { return false };
         let new = match answer {

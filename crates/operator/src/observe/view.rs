@@ -82,6 +82,10 @@ impl World for View<'_> {
         self.feed(collection, |key| Interest::Children(key, parent.into()))?.children(parent)
     }
 
+    fn is_complete(&self, collection: &Collection) -> bool {
+        self.known.feeds.get(&self.key(collection)).is_some_and(|feed| feed.complete)
+    }
+
     fn expect_change(&self, collection: &Collection) {
         self.note(Interest::Expect(self.key(collection)));
     }

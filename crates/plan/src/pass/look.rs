@@ -68,6 +68,7 @@ pub struct Look<'a> {
     key: &'a ObjectKey,
     mark: Mark,
     created: jiff::Timestamp,
+    deleted: bool,
     adopts: bool,
     adopted: &'a BTreeSet<ResourceId>,
     flight: &'a Flight,
@@ -75,6 +76,8 @@ pub struct Look<'a> {
     shortage: Cell<Option<&'a str>>,
     rechecks: Cell<bool>,
     layouts: RefCell<BTreeMap<ResourceId, Arc<Layout>>>,
+    /// A search for the object's mark could not reach every zone.
+    gaps: Cell<bool>,
 }
 
 impl<'a> Look<'a> {
@@ -85,6 +88,7 @@ impl<'a> Look<'a> {
             key: &pass.key,
             mark: pass.mark(),
             created: pass.claimant().created,
+            deleted: pass.is_deleted(),
             adopts: pass.object.adopts(),
             adopted: &pass.record.adopted,
             flight: pass.flight,
@@ -92,6 +96,7 @@ impl<'a> Look<'a> {
             shortage: Cell::default(),
             rechecks: Cell::default(),
             layouts: RefCell::default(),
+            gaps: Cell::default(),
         }
     }
 
@@ -145,6 +150,10 @@ impl<'a> Look<'a> {
         Ok(layout)
     }
 
+    pub(super) fn has_gaps(&self) -> bool {
+        self.gaps.get()
+    }
+
     /// Reads a resource that this object uses and does not own.
     pub fn get<T: Typed + Clone>(&self, id: &ResourceId) -> Result<Option<T>, Halt> {
         Ok(self.read(id)?.as_deref().and_then(T::of).cloned())
@@ -196,6 +205,12 @@ impl<'a> Look<'a> {
         };
         // Every list is asked for before the first can halt the pass.
         let lists = kinds.iter().map(|kind| Collection::everywhere(project, *kind));
+        for all in lists.clone().filter(|all| !self.world.is_complete(all)) {
+            self.gaps.set(true);
+            if self.deleted {
+                self.world.expect_change(&all);
+            }
+        }
         let lists: Vec<_> = lists.map(|all| read(&all).map_err(|unread| Halt::unread(&all, unread))).collect();
         let mut ids = Vec::new();
         for list in lists {

@@ -75,8 +75,9 @@ pub fn plan<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board)
     if let Some(soon) = pass.now.checked_add(RECHECK).ok().filter(|_| look.rechecks()) {
         decision.wake_at(soon);
     }
+    let surveyed = matches!(stance, Stance::Decided | Stance::Denied) && !look.has_gaps();
     let findings = look.into_findings();
-    let record = next_record(pass, &decision, &findings, stance);
+    let record = next_record(pass, &decision, &findings, surveyed);
     let notices: Vec<_> = notices.into_iter().chain(names(&record, &findings, stance)).collect();
     let (status, transitions) = summary::report(pass.object, &decision, stance, pass.now);
     let gone = stance == Stance::Gone;
@@ -189,11 +190,11 @@ fn next_record<K: Reconciled>(
     pass: &Pass<K>,
     decision: &Decision<K>,
     findings: &Findings,
-    stance: Stance,
+    surveyed: bool,
 ) -> Record<K::Memory> {
     let mut record = pass.record.clone();
     record.project = Some(pass.project.clone());
-    record.surveyed |= matches!(stance, Stance::Decided | Stance::Denied);
+    record.surveyed |= surveyed;
     record.memory = decision.memory.clone();
     for (id, own) in findings {
         match own {

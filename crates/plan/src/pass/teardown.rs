@@ -55,6 +55,11 @@ pub(super) fn decide<K: Reconciled>(
             break;
         }
     }
+    if !left && look.has_gaps() {
+        let message = "Google cannot reach every zone, and the record does not say where this object has resources";
+        decision.outcome = Outcome::Blocked(Blocker::new(Cause::Transient, message));
+        left = true;
+    }
     Ok((decision, !left))
 }
 

@@ -43,6 +43,11 @@ pub trait World {
     /// The items that `parent` made: the VMs of one group. See [`Resource::maker_in`].
     fn children(&self, collection: &Collection, parent: &str) -> Result<Vec<Arc<Resource>>, Unread>;
 
+    /// False if Google said that its last list of a collection has gaps.
+    fn is_complete(&self, _: &Collection) -> bool {
+        true
+    }
+
     /// Says that a collection lags behind something else that the pass saw, so that it is listed again soon.
     fn expect_change(&self, collection: &Collection);
 

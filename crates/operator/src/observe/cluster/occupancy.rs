@@ -11,6 +11,7 @@ use slicekeeper_plan::cluster::{NODE_POOL_LABEL, Occupancy, PodName, is_workload
 use slicekeeper_plan::pass::Unread;
 
 use super::{PAGE, unread};
+use crate::deadline::in_time;
 use crate::observe::{Interest, Known, Observer};
 
 const PAUSE: Duration = Duration::from_secs(2);
@@ -53,10 +54,10 @@ async fn fetch(kube: &kube::Client, pool: &str) -> kube::Result<Occupancy> {
     let mut occupancy = Occupancy::default();
     let mut page = ListParams::default().labels(&format!("{NODE_POOL_LABEL}={pool}")).limit(PAGE);
     loop {
-        let listed = nodes.list_metadata(&page).await?;
+        let listed = in_time(nodes.list_metadata(&page)).await?;
         for node in listed.items.iter().map(ResourceExt::name_any) {
             let running = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
-            let on_node = pods.list_metadata(&ListParams::default().fields(&running)).await?;
+            let on_node = in_time(pods.list_metadata(&ListParams::default().fields(&running))).await?;
             let metadata = on_node.items.iter().map(|pod| &pod.metadata);
             occupancy.workloads.extend(metadata.filter(|pod| is_workload(pod)).map(PodName::of));
             occupancy.node.get_or_insert(node);
