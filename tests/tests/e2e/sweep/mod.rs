@@ -99,6 +99,11 @@ fn a_restart_of_the_api_server_in_the_middle_of_a_create_costs_nothing() {
 }
 
 #[test]
+fn a_pool_that_loses_its_record_during_an_edit_removes_its_old_workload_policy() {
+    strike(&["tpu7x:1:Restore:google:POST:regions/us-east5/resourcePolicies#1"]);
+}
+
+#[test]
 fn a_write_that_the_api_server_never_answers_does_not_hold_up_its_object_for_ever() {
     strike(&["slice:0:Silence:kube:PATCH:tpuslices/work#2"]);
 }

@@ -28,9 +28,6 @@ pub(super) struct Scenario {
     /// The steps between the first and the last make sense in any order.
     #[serde(default)]
     any_order: bool,
-    /// Mishaps after which this scenario rightly ends otherwise.
-    #[serde(default)]
-    except: Vec<Mishap>,
     pub(super) steps: Vec<Step>,
 }
 
@@ -46,6 +43,8 @@ pub(super) struct Step {
     pub(super) delete: bool,
     /// The step ends with this cause, and not with Ready.
     pub(super) cause: Option<String>,
+    /// Mishaps after which the step rightly takes another way.
+    pub(super) except: Vec<Mishap>,
 }
 
 static WRITTEN: LazyLock<Vec<Scenario>> = LazyLock::new(|| {
@@ -77,8 +76,8 @@ impl Scenario {
 
     /// Whether a mishap makes sense in a step.
     pub(super) fn admits(&self, step: usize, mishap: Mishap) -> bool {
-        let Step { spec, delete, .. } = &self.steps[step];
-        !self.except.contains(&mishap)
+        let Step { spec, delete, except, .. } = &self.steps[step];
+        !except.contains(&mishap)
             && match mishap {
                 Mishap::Delete => step == 0,
                 Mishap::Waver => step > 0 && spec.is_some(),

@@ -59,6 +59,9 @@ async fn a_restored_object_does_not_go_while_a_zone_that_may_hold_its_slice_is_u
 #[tokio::test]
 async fn an_object_that_is_replaced_by_force_does_not_trust_a_search_from_before_its_slice_was_built() {
     let world = World::start().await;
+    world
+        .eventually("the operator has started", || async { world.operator().http_get("/readyz").await.0 == 200 })
+        .await;
     // An object that cannot finish its own search keeps the lists of the whole project in the cache.
     world.google.inject(Fault::always(Effect::HoldBefore).path("zones/us-east5-c/")).await;
     world.apply(&manifest("us-east5-c").replace("work", "other")).await;

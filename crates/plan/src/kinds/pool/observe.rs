@@ -95,6 +95,8 @@ pub(super) fn observe(pass: &PoolPass, goal: &Goal, look: &Look) -> Result<Obser
     let mut known: BTreeSet<ResourceId> = pass.record.resources.clone();
     if !pass.record.surveyed {
         known.extend(surviving_pools(&goal.names, look)?);
+        // An earlier spec may have left a policy. Someone who never uses one need not have leave to list them.
+        known.extend(Halt::tolerate(search(pass, &goal.names, look))?.unwrap_or_default());
     }
     let (mut surplus, mut old_policies) = (Vec::new(), Vec::new());
     for id in known {
