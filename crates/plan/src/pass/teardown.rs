@@ -51,14 +51,14 @@ pub(super) fn decide<K: Reconciled>(
                 Some(Removal::Underway) | None => {}
             }
         }
+        if !left && look.has_gaps() {
+            let message = "Google cannot reach every zone, and the record does not say where this object has resources";
+            decision.outcome = Outcome::Blocked(Blocker::new(Cause::Transient, message));
+            left = true;
+        }
         if left {
             break;
         }
-    }
-    if !left && look.has_gaps() {
-        let message = "Google cannot reach every zone, and the record does not say where this object has resources";
-        decision.outcome = Outcome::Blocked(Blocker::new(Cause::Transient, message));
-        left = true;
     }
     Ok((decision, !left))
 }
