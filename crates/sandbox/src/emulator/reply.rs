@@ -130,8 +130,14 @@ impl Page {
     /// and otherwise the second half.
     pub(super) fn halved(mut self, service: Service) -> Self {
         let Some((collection, items)) = self.runs.iter_mut().rfind(|(_, items)| !items.is_empty()) else { return self };
-        let (scope, _) = scope_and_kind(collection);
+        let (scope, kind) = scope_and_kind(collection);
         let (key, place) = match service {
+            // The one aggregated list with no `unreachables`.
+            _ if self.aggregated && kind == "instanceTemplates" => {
+                self.envelope.set("warning", json!({"code": "UNREACHABLE", "message": format!("{scope} is away")}));
+                items.clear();
+                return self;
+            }
             _ if self.aggregated => ("unreachables", scope),
             Service::Tpu => ("unreachable", scope.trim_start_matches("locations/")),
             _ => {

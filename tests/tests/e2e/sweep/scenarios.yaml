@@ -98,6 +98,7 @@
   - spec: {calendar: {approvedChipHours: 2688}}
   - delete: true
 
+# GKE keeps a pool whose create failed, in ERROR, and slicekeeper reports it and does not replace it.
 - name: pool
   kind: ReservedNodePool
   anyOrder: true
@@ -106,10 +107,14 @@
   - [PUT, resources/~/locations/us-east5/clusters/ml/nodePools/work-3, {config: {machineType: n2-standard-2}, locations: [us-east5-b]}]
   steps:
   - spec: {resourceName: work, zone: us-east5-b, accelerator: tpu-v6e-16, capacity: {reservation: chips}, minNodes: 4, updatePolicy: Replace}
+    except: [FailOperation]
   - spec: {node: {labels: {team: ml}}}
   - google: [[DELETE, resources/~/locations/us-east5/clusters/ml/nodePools/work, {}]]
+    except: [FailOperation]
   - spec: {replicas: 2}
+    except: [FailOperation]
   - spec: {replicas: 1, node: {diskSizeGb: 200}}
+    except: [FailOperation]
   - delete: true
 
 - name: tpu7x
@@ -117,7 +122,9 @@
   given: *pools
   steps:
   - spec: {resourceName: work, zone: us-east5-b, accelerator: tpu7x-2x2x2, capacity: {onDemand: {}}}
+    except: [FailOperation]
   - spec: {accelerator: tpu7x-2x2x4}
+    except: [FailOperation]
   - spec: {minNodes: 4}
   - delete: true
 
