@@ -83,7 +83,7 @@ impl World for View<'_> {
     }
 
     fn is_complete(&self, collection: &Collection) -> bool {
-        self.known.feeds.get(&self.key(collection)).is_some_and(|feed| feed.complete)
+        self.known.feeds.get(&self.key(collection)).is_none_or(|feed| feed.complete || feed.check().is_err())
     }
 
     fn expect_change(&self, collection: &Collection) {
