@@ -63,7 +63,7 @@ async fn an_edit_replaces_an_adopted_group_only_under_deletion_policy_delete() {
 
     world.patch("tpuslice/theirs", json!({"spec": {"vm": {"diskSizeGb": 200}}})).await;
     let waiting = world.until_condition("tpuslice/theirs", "UpToDate", "False").await;
-    assert!(waiting.is_ready() && waiting.at("status.warnings").to_string().contains("deletionPolicy: Delete"));
+    assert!(waiting.is_ready() && waiting.condition("UpToDate").to_string().contains("deletionPolicy: Delete"));
     assert_eq!(write_count(&world).await, writes);
 
     world.patch("tpuslice/theirs", json!({"spec": {"deletionPolicy": "Delete"}})).await;

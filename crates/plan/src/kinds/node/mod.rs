@@ -25,6 +25,7 @@ use slicekeeper_wire::{Resource, ResourceId};
 use self::goal::Goal;
 use self::memory::Memory;
 use self::observe::Observed;
+use crate::capacity::Source;
 use crate::pass::{Board, Decision, Halt, Look, Notice, Pass, Reconciled, Removal};
 use crate::policy::Want;
 
@@ -55,6 +56,10 @@ impl Reconciled for TpuNode {
 
     fn notices(pass: &Pass<Self>, goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<Notice> {
         claims::notices(pass, goal, observed, memory)
+    }
+
+    fn remembered_notices(pass: &Pass<Self>) -> Vec<Notice> {
+        Source::reference_in(&pass.object.spec.consumer.capacity, &pass.key).into_iter().collect()
     }
 
     fn decide(pass: &Pass<Self>, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision<Self> {

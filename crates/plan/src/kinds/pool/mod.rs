@@ -21,6 +21,7 @@ use slicekeeper_api::{Cause, ReservedNodePool};
 use slicekeeper_wire::gke::{NodePool, Status};
 use slicekeeper_wire::{Resource, ResourceId, Typed, Write};
 
+use crate::capacity::Source;
 use crate::pass::{Board, Decision, Halt, Look, Notice, Pass, Reconciled, Removal};
 use crate::policy::Want;
 
@@ -53,6 +54,10 @@ impl Reconciled for ReservedNodePool {
 
     fn notices(pass: &PoolPass, goal: &Self::Goal, observed: &Self::Observed, memory: &Self::Memory) -> Vec<Notice> {
         [claims::notices(goal, observed, memory), seat::notices(pass, observed, memory)].concat()
+    }
+
+    fn remembered_notices(pass: &Pass<Self>) -> Vec<Notice> {
+        Source::reference_in(&pass.object.spec.consumer.capacity, &pass.key).into_iter().collect()
     }
 
     fn decide(pass: &PoolPass, goal: &Self::Goal, observed: &Self::Observed, board: &dyn Board) -> Decision<Self> {

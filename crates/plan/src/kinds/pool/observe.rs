@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slicekeeper_api::{DeletionPolicy, UpdatePolicy};
+use slicekeeper_api::UpdatePolicy;
 use slicekeeper_wire::compute::{InstanceGroupManager, ResourcePolicy};
 use slicekeeper_wire::gke::{NodePool, Status};
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Zone, last_segment};
@@ -229,7 +229,7 @@ impl Live {
     /// Whether `updatePolicy` lets the pool be made anew now. Drift is no edit, so it waits to be asked for, and a pool
     /// that was made elsewhere may have settings that the spec cannot bring back.
     pub(super) fn is_due_for_rebuild(&self, pass: &PoolPass, goal: &Goal) -> bool {
-        let is_ours_to_delete = self.made || pass.object.spec.cloud.deletion_policy == Some(DeletionPolicy::Delete);
+        let is_ours_to_delete = self.made || pass.may_delete_adopted();
         let is_asked_for = goal.update_policy == UpdatePolicy::Replace;
         match self.drift {
             _ if self.differences.is_empty() => false,

@@ -47,13 +47,6 @@ pub(super) fn decide(pass: &Pass<TpuSlice>, goal: &Goal, observed: &Observed, bo
     }
 
     let leaving = remove_surplus(goal, observed, &mut decision);
-    let edited = observed.replicas.iter().filter(|it| !it.differences.is_empty() && !pass.may_delete_adopted());
-    let adopted = edited
-        .filter_map(|it| if let Site::Owned(live) = &it.site { Some(live) } else { None })
-        .find(|live| !live.made);
-    decision.warnings.extend(adopted.map(|live| {
-        format!("{} was adopted, so an edit replaces it only under deletionPolicy: Delete", live.id.name())
-    }));
     remove_unused_parts(observed, &mut decision);
     remember_ends(pass, observed, &mut decision.memory);
     let outcomes = standings.iter().map(|standing| standing.outcome.clone()).chain(leaving);

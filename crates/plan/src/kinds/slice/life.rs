@@ -196,6 +196,8 @@ impl<'a> Life<'a> {
     fn replace(&mut self, live: &Live) -> Option<(State, Outcome)> {
         let replica = self.replica;
         if !replica.replaceable {
+            let kept = format!("{} was adopted, and is replaced only under deletionPolicy: Delete", live.id.name());
+            self.edit_waits = live.is_kept(self.pass).then(|| Blocker::new(Cause::AdoptionMismatch, kept));
             return None;
         }
         let prepared = self.prepare();

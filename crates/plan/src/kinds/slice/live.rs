@@ -103,6 +103,11 @@ impl Live {
         self.hosts.saturating_mul(self.chips_per_host)
     }
 
+    /// Made elsewhere, and so not ours to delete.
+    pub(super) fn is_kept(&self, pass: &Pass<TpuSlice>) -> bool {
+        !self.made && !pass.may_delete_adopted()
+    }
+
     pub(super) fn vm_count(&self) -> u32 {
         Census::of(&self.group).total()
     }

@@ -24,7 +24,7 @@ pub(super) fn plan(pass: &Pass<TpuSlice>, goal: &Goal, replicas: &mut [Replica])
     let mut rollout = Rollout::new(goal.update_policy, paused);
     for replica in replicas {
         let Site::Owned(live) = &replica.site else { continue };
-        if !live.made && !pass.may_delete_adopted() {
+        if live.is_kept(pass) {
             continue;
         }
         if !replica.differences.is_empty() && !replica.done && live.health != Health::Draining {
