@@ -6,11 +6,11 @@ use slicekeeper_wire::Verb;
 
 use super::board::Overlay;
 use super::look::Findings;
+use super::proof::{self, Proof};
 use super::restraint;
 use super::summary::{self, Stance};
 use super::{
-    Board, Decision, Event, Halt, Look, Notice, Outcome, Own, Pass, Purpose, Reconciled, Record, Stand, Step, World,
-    teardown,
+    Board, Decision, Event, Halt, Look, Notice, Outcome, Own, Pass, Reconciled, Record, Step, World, teardown,
 };
 use crate::policy::{self, Want};
 
@@ -32,17 +32,6 @@ pub struct Plan<K: Reconciled> {
     pub at_rest: bool,
     /// The object is deleted and nothing of it is left: the finalizer can go.
     pub gone: bool,
-}
-
-/// How far the cached lists behind a plan have to be confirmed before it is carried out. The driver reads the resources
-/// again, one by one, and plans anew.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Proof {
-    None,
-    /// The plan spends, or turns Ready: confirm the resources whose state can change.
-    State,
-    /// The plan destroys, takes something to be gone, or names a new cause: confirm every resource that it read.
-    Everything,
 }
 
 /// Only the notices of an object. After a start, every object announces itself before any of them decides.
@@ -85,7 +74,7 @@ pub fn plan<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board)
     let finished = decision.facts.iter().any(|it| (it.type_, it.status) == (ConditionType::Finished, true.into()));
     let settled = matches!(decision.outcome, Outcome::Ready(_)) || stalled || finished;
     Some(Plan {
-        proof: if gone { Proof::Everything } else { proof(pass, &decision, &record, &notices, board) },
+        proof: if gone { Proof::Everything } else { proof::needed(pass, &decision, &record, &notices, board) },
         at_rest: settled && decision.steps.is_empty() && pass.flight.running.is_empty(),
         notices,
         record,
@@ -211,36 +200,4 @@ fn next_record<K: Reconciled>(
     record.adopted.extend(decision.adopted.iter().cloned());
     record.adopted.retain(|id| record.resources.contains(id));
     record
-}
-
-fn proof<K: Reconciled>(
-    pass: &Pass<K>,
-    decision: &Decision<K>,
-    record: &Record<K::Memory>,
-    notices: &[Notice],
-    board: &dyn Board,
-) -> Proof {
-    let reported = pass.object.summary();
-    let cause: Option<Cause> = decision.outcome.blocker().map(|blocker| blocker.cause);
-    let new_cause = cause.is_some() && cause != reported.and_then(|summary| summary.pending.as_ref()).map(|p| p.cause);
-    let was_ready = reported.is_some_and(|summary| summary.is_true(ConditionType::Ready));
-    let forgets = !pass.record.resources.is_subset(&record.resources);
-    // Chips stop counting as promised only once the reservation's own figure is known to include them.
-    let holding = |notices: &[Notice]| -> usize {
-        notices.iter().filter_map(Notice::claim).filter(|claim| claim.stand == Stand::Holding).count()
-    };
-
-    let of_steps = decision.steps.iter().map(|step| match step.purpose {
-        Purpose::Prepare => Proof::None,
-        Purpose::Acquire => Proof::State,
-        Purpose::Replace | Purpose::Repair | Purpose::Release => Proof::Everything,
-    });
-    let of_report = if new_cause || forgets || !decision.adopted.is_empty() {
-        Proof::Everything
-    } else if decision.outcome.is_ready() != was_ready || holding(notices) > holding(&board.own()) {
-        Proof::State
-    } else {
-        Proof::None
-    };
-    of_steps.fold(of_report, Proof::max)
 }

@@ -111,7 +111,7 @@ spec: {zone: us-east5-b, accelerator: v6e-8, capacity: {anyReservation: {}}}
 ---
 kind: CapacityReservation
 metadata: {name: gpus, namespace: team}
-spec: {zone: us-east5-b, resourceName: mine, immediate: {accelerator: gpu-h100x8, vmCount: 1}}";
+spec: {zone: us-east5-b, resourceName: gpus, immediate: {accelerator: gpu-h100x8, vmCount: 1}}";
     world.apply(others).await;
 
     for (index, (rule, _)) in cases.iter().enumerate() {
