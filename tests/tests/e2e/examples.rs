@@ -86,6 +86,10 @@ async fn run_example(world: &World, path: &Path) {
         world.until(&object.reference(), &what, holds).await;
     }
     for object in applied.iter().rev() {
+        // The pods of a pool in another cluster cannot be seen, so its nodes would keep it.
+        if object.text("kind") == "ReservedNodePool" {
+            world.patch(&object.reference(), json!({"spec": {"whenBusy": "Evict"}})).await;
+        }
         world.delete(&object.reference()).await;
         world.until_gone(&object.reference()).await;
     }

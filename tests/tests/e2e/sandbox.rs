@@ -33,10 +33,10 @@ spec: {zone: us-east5-b, existing: {name: absent}}";
 
 #[tokio::test]
 async fn the_demo_tells_its_story_and_ends_when_it_has_no_terminal() {
-    let mut demo = std::process::Command::new(slicekeeper_e2e::built("slicekeeper-sandbox"));
+    let mut demo = Command::new(built("slicekeeper-sandbox"));
     demo.arg("demo");
 
-    let told = slicekeeper_e2e::Run::new(demo).await;
+    let told = Run::new(demo).await;
 
     assert!(told.contains("held by TpuSlice default/trainer (16) and ReservedNodePool default/v6e-16 (16)"), "{told}");
 }
