@@ -23,3 +23,5 @@ spec:
     reservationRef: {name: verify}
   minNodes: 1
   maxNodes: 1
+  # Without this, a pool in another cluster than the operator's would wait for its node to go before it is deleted.
+  whenBusy: Evict
