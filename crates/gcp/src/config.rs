@@ -38,6 +38,8 @@ pub enum Credentials {
     TokenFile(PathBuf),
     /// A service account's key, or the user credentials that `gcloud auth application-default login` writes.
     File(PathBuf),
+    /// Workload Identity: the metadata server at this host, with a port if it needs one.
+    Metadata(String),
     /// The file in `GOOGLE_APPLICATION_CREDENTIALS`, gcloud's user credentials, the metadata server (Workload
     /// Identity) or gcloud itself: the first that works.
     Default,

@@ -97,6 +97,13 @@ impl Http {
         self.client.request(method, url)
     }
 
+    /// A GET from a metadata server, which speaks plain HTTP: its token must never pass through a proxy.
+    pub(crate) fn request_metadata(&self, host: &str, path: &str) -> reqwest::Result<RequestBuilder> {
+        let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(self.timeout);
+        let client = builder.redirect(reqwest::redirect::Policy::none()).build()?;
+        Ok(client.get(format!("http://{host}/computeMetadata/v1/{path}")).header("Metadata-Flavor", "Google"))
+    }
+
     /// Sends a request for the API method with the id `method`, which was held back for `throttled`.
     pub(crate) async fn exchange(
         &self,

@@ -25,6 +25,7 @@ const ESCAPED_IN_EMAIL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'@').remove(b'.').
 pub(crate) enum Source {
     TokenFile(PathBuf),
     CredentialsFile(PathBuf),
+    Metadata(String),
     DefaultChain,
     Impersonation { by: Arc<Identity>, service_account: String },
 }
@@ -36,14 +37,16 @@ impl Source {
         let source = match credentials {
             Credentials::TokenFile(path) => Self::TokenFile(path.clone()),
             Credentials::File(path) => Self::CredentialsFile(path.clone()),
-            Credentials::Default => {
-                from_environment().map_or(Self::DefaultChain, |it| Self::CredentialsFile(it.into()))
-            }
+            Credentials::Metadata(host) => Self::Metadata(host.clone()),
+            Credentials::Default => match from_environment() {
+                Some(path) => Self::CredentialsFile(path.into()),
+                None => metadata_host().map_or(Self::DefaultChain, Self::Metadata),
+            },
         };
         let checked = match &source {
             Self::TokenFile(path) => file::read(path).map(drop),
             Self::CredentialsFile(path) => CredentialsFile::read(path).map(drop),
-            Self::DefaultChain | Self::Impersonation { .. } => Ok(()),
+            Self::Metadata(_) | Self::DefaultChain | Self::Impersonation { .. } => Ok(()),
         };
         match checked {
             Ok(()) => Ok(source),
@@ -61,6 +64,7 @@ impl Source {
                 // With no lifetime it is read for each call, which is the surest way to notice a change.
                 Self::TokenFile(path) => Token::new(file::read(path)?.trim(), Duration::ZERO),
                 Self::CredentialsFile(path) => from_file(http, path).await,
+                Self::Metadata(host) => from_metadata(http, host).await,
                 Self::DefaultChain => from_provider(&*gcp_auth::provider().await.map_err(provider_error)?).await,
                 Self::Impersonation { by, service_account } => impersonate(http, by, service_account).await,
             }
@@ -74,10 +78,34 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TokenFile(path) | Self::CredentialsFile(path) => write!(f, "from {}", path.display()),
+            Self::Metadata(host) => write!(f, "from Workload Identity at {host}"),
             Self::DefaultChain => f.write_str("from Workload Identity or gcloud"),
             Self::Impersonation { service_account, .. } => write!(f, "for {service_account}"),
         }
     }
+}
+
+/// The metadata server of a pod that has no gcloud login. We ask it ourselves, because gcp_auth has its address built
+/// in, and the way that production gets its tokens could then never be tested.
+fn metadata_host() -> Option<String> {
+    let login = std::env::home_dir().map(|home| home.join(".config/gcloud/application_default_credentials.json"));
+    let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() && !login.is_some_and(|file| file.exists());
+    let named = std::env::var("GCE_METADATA_HOST").ok().filter(|host| !host.is_empty());
+    in_pod.then(|| named.unwrap_or_else(|| "metadata.google.internal".to_owned()))
+}
+
+/// How OAuth and the metadata server both answer.
+#[derive(Deserialize)]
+struct OauthToken {
+    access_token: String,
+    expires_in: u64,
+}
+
+async fn from_metadata(http: &Http, host: &str) -> Fetched {
+    let request = http.request_metadata(host, "instance/service-accounts/default/token");
+    let request = request.map_err(|error| ApiError::transport(root_cause(&error)))?;
+    let granted: OauthToken = parse(&http.exchange("metadata.token", Duration::ZERO, request).await?.into_body()?)?;
+    Token::new(&granted.access_token, Duration::from_secs(granted.expires_in))
 }
 
 async fn from_file(http: &Http, path: &Path) -> Fetched {
@@ -108,12 +136,6 @@ fn provider_error(error: gcp_auth::Error) -> ApiError {
 
 /// OAuth's refresh grant. gcp_auth makes it only for the file at gcloud's own path.
 async fn refresh(http: &Http, user: UserCredentials) -> Fetched {
-    #[derive(Deserialize)]
-    struct Granted {
-        access_token: String,
-        expires_in: u64,
-    }
-
     let url = user.token_uri.unwrap_or_else(|| http.url("oauth2.googleapis.com", "/token"));
     let request = http.request(Method::POST, &url).json(&json!({
         "grant_type": "refresh_token",
@@ -128,7 +150,7 @@ async fn refresh(http: &Http, user: UserCredentials) -> Fetched {
     {
         return Err(ApiError::new(format!("{reason}; run `gcloud auth application-default login` again")));
     }
-    let granted: Granted = parse(&reply.into_body()?)?;
+    let granted: OauthToken = parse(&reply.into_body()?)?;
     let token = Token::new(&granted.access_token, Duration::from_secs(granted.expires_in))?;
     Ok(Token { quota_project: user.quota_project_id, ..token })
 }

@@ -1,4 +1,4 @@
-//! Each kind of credentials. The default chain is left out: gcp_auth has the metadata server's address built in.
+//! Each kind of credentials. gcp_auth's own chain is left out, since it has the metadata server's address built in.
 
 use std::process::Command;
 use std::time::Duration;
@@ -75,6 +75,23 @@ async fn user_credentials_give_one_token_to_all_callers_until_it_nears_its_end()
     assert_eq!(mock.headers("authorization"), ["", "Bearer a", "Bearer a", "", "Bearer b"]);
     assert_eq!((&*mock.seen()[0].line, &*mock.headers("x-goog-user-project")[1]), ("POST /token", "lab"));
     assert_eq!(serde_json::from_str::<Value>(&mock.seen()[0].body).unwrap()["refresh_token"], "r");
+}
+
+#[tokio::test]
+async fn workload_identity_gives_a_token_that_is_renewed_near_its_end_and_after_a_401() {
+    let denied = error(401, "authError");
+    let mock = Mock::start([granted("a"), named(), named(), granted("b"), denied, granted("c"), named()]).await;
+    let credentials = Credentials::Metadata(mock.origin.trim_start_matches("http://").to_owned());
+    let client = Client::new(Config { credentials, ..mock.config() }).unwrap();
+    get(&client).await;
+    get(&client).await;
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(3570)).await;
+    tokio::time::resume();
+    get(&client).await;
+    assert_eq!(mock.headers("authorization"), ["", "Bearer a", "Bearer a", "", "Bearer b", "", "Bearer c"]);
+    assert_eq!(mock.seen()[0].line, "GET /computeMetadata/v1/instance/service-accounts/default/token");
+    assert_eq!(mock.headers("metadata-flavor")[0], "Google");
 }
 
 #[tokio::test]
