@@ -13,7 +13,7 @@ WORKSPACE := --workspace --locked
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test lint bench manifests generate image check-install cargo
+.PHONY: help build demo test sweep fuzz lint bench manifests generate image check-install cargo
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -28,6 +28,19 @@ demo: build ## Watch slicekeeper at work in a sandbox; needs no cloud account
 test: cargo ## Run all tests, or those whose name contains ONLY=text
 	cargo build $(WORKSPACE) --all-targets
 	cargo test $(WORKSPACE) --no-fail-fast -- --test-threads=$(TEST_THREADS) $(ONLY)
+
+# SAMPLE is RUNS:SEED. CASES names the cases of one run, or texts of which a case's name must contain one.
+SAMPLE ?= all:1
+sweep: cargo ## Run every scenario with a fault at each call; takes hours. SAMPLE=40:7 and CASES=text run less
+	cargo build $(WORKSPACE) --all-targets
+	SLICEKEEPER_SWEEP='$(SAMPLE)' SLICEKEEPER_SWEEP_CASES='$(CASES)' SLICEKEEPER_SWEEP_THREADS=$(TEST_THREADS) \
+	  cargo test $(WORKSPACE) --test e2e -- --nocapture --test-threads=1 sweep::$(if $(CASES),a_fault_at_any_call)
+
+# The property tests, which `make test` runs 256 times with a fixed seed.
+INPUTS ?= 100000
+fuzz: cargo ## Try the parsers and the queue on INPUTS random inputs each, with a new seed or SEED=N
+	seed=$(or $(SEED),$$(date +%s)) && echo "seed $$seed" && PROPTEST_CASES=$(INPUTS) PROPTEST_RNG_SEED=$$seed \
+	  cargo test $(WORKSPACE) --lib --test wire
 
 lint: cargo ## Check formatting, and run clippy with warnings denied
 	cargo fmt --all --check
@@ -55,11 +68,3 @@ check-install: build ## Check that `cargo install` works from git and from packa
 cargo:
 	@command -v cargo >/dev/null || { echo "cargo is missing: install Rust 1.95 or later from https://rustup.rs" >&2; exit 1; }
 	@command -v cc >/dev/null || { echo "cc is missing: Rust needs a C compiler and linker, such as gcc or clang" >&2; exit 1; }
-
-# SAMPLE is RUNS:SEED. CASES names the cases of one run, or texts of which a case's name must contain one.
-SAMPLE ?= all:1
-.PHONY: sweep
-sweep: cargo ## Run every scenario with a fault at each call; takes hours. SAMPLE=40:7 and CASES=text run less
-	cargo build $(WORKSPACE) --all-targets
-	SLICEKEEPER_SWEEP='$(SAMPLE)' SLICEKEEPER_SWEEP_CASES='$(CASES)' \
-	  cargo test $(WORKSPACE) --test e2e -- --nocapture --test-threads=1 sweep::$(if $(CASES),a_fault_at_any_call)

@@ -14,10 +14,10 @@ mod wait;
 mod world;
 
 pub use serde_json::{Value, json};
-pub use slicekeeper_sandbox::emulator::Settings;
 pub use slicekeeper_sandbox::emulator::control::{
     Call, Effect, Event, Fault, Quota, RateLimit, Rejection, Stock, TpuIncident, TpuNetwork,
 };
+pub use slicekeeper_sandbox::emulator::{Rpc, Settings};
 pub use slicekeeper_sandbox::programs::Program;
 
 pub use self::checks::Check;

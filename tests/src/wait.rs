@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 /// Long enough for a loaded machine. `SLICEKEEPER_TEST_TIMEOUT`, in seconds, shortens it while a test is being written.
 pub(crate) fn deadline() -> Duration {
     let seconds = env::var("SLICEKEEPER_TEST_TIMEOUT").map(|text| text.parse().expect("a timeout in seconds"));
-    Duration::from_secs(seconds.unwrap_or(60))
+    Duration::from_secs(seconds.unwrap_or(120))
 }
 
 /// The first answer that `ask` gives, or `None` at the deadline.

@@ -58,23 +58,58 @@ pub trait Managed:
 
     fn summary_mut(status: &mut Self::Status) -> &mut Summary;
 
-    /// `None` for the one-shot kinds, which own nothing in Google Cloud.
-    fn cloud(&self) -> Option<&CloudSpec>;
-
     /// Whether the user asked that nothing be changed for now.
     fn suspended(&self) -> bool;
+
+    /// `None` for the one-shot kinds, which own nothing in Google Cloud.
+    fn cloud(&self) -> Option<&CloudSpec> {
+        None
+    }
+
+    /// `status.project`, which the operator reported and users cannot edit.
+    fn reported_project(&self) -> Option<&str> {
+        None
+    }
+
+    /// The fields that the three kinds which consume capacity share.
+    fn consumer(&self) -> Option<&ConsumerSpec> {
+        None
+    }
+}
+
+/// The methods of [`Managed`] that depend on what sort of kind it is.
+macro_rules! sort {
+    (one_shot) => {
+        fn suspended(&self) -> bool {
+            self.spec.suspend
+        }
+    };
+    (cloud_backed) => {
+        fn suspended(&self) -> bool {
+            self.spec.cloud.suspend
+        }
+
+        fn cloud(&self) -> Option<&CloudSpec> {
+            Some(&self.spec.cloud)
+        }
+
+        fn reported_project(&self) -> Option<&str> {
+            self.status.as_ref()?.project.as_deref()
+        }
+    };
+    (consumer) => {
+        sort!(cloud_backed);
+
+        fn consumer(&self) -> Option<&ConsumerSpec> {
+            Some(&self.spec.consumer)
+        }
+    };
 }
 
 /// Implements [`Managed`] for a kind, and lenient reading for its status. The status derives
 /// serde with `remote = "Self"`, which leaves the traits themselves to be written here.
 macro_rules! managed {
-    ($kind:ident, $status:ident) => {
-        managed!($kind, $status, |spec| Some(&spec.cloud), spec.cloud.suspend);
-    };
-    ($kind:ident, $status:ident, one_shot) => {
-        managed!($kind, $status, |spec| None, spec.suspend);
-    };
-    ($kind:ident, $status:ident, |$spec:ident| $cloud:expr, $suspended:expr) => {
+    ($kind:ident, $status:ident, $sort:ident) => {
         impl Managed for $kind {
             type Status = $status;
 
@@ -92,16 +127,7 @@ macro_rules! managed {
                 &mut status.summary
             }
 
-            #[allow(unused_variables)]
-            fn cloud(&self) -> Option<&CloudSpec> {
-                let $spec = &self.spec;
-                $cloud
-            }
-
-            fn suspended(&self) -> bool {
-                let $spec = &self.spec;
-                $suspended
-            }
+            sort!($sort);
         }
 
         impl Serialize for $status {
@@ -118,9 +144,9 @@ macro_rules! managed {
     };
 }
 
-managed!(CapacityReservation, CapacityReservationStatus);
-managed!(TpuSlice, TpuSliceStatus);
-managed!(ReservedNodePool, ReservedNodePoolStatus);
-managed!(TpuNode, TpuNodeStatus);
+managed!(CapacityReservation, CapacityReservationStatus, cloud_backed);
+managed!(TpuSlice, TpuSliceStatus, consumer);
+managed!(ReservedNodePool, ReservedNodePoolStatus, consumer);
+managed!(TpuNode, TpuNodeStatus, consumer);
 managed!(ReservationMaintenance, ReservationMaintenanceStatus, one_shot);
 managed!(FaultyHostReport, FaultyHostReportStatus, one_shot);

@@ -4,8 +4,6 @@
 pub const GROUP: &str = "slicekeeper.dev";
 /// The `apiVersion` of every kind.
 pub const API_VERSION: &str = "slicekeeper.dev/v1alpha1";
-/// The category that `kubectl get` takes for all namespaced kinds.
-pub const CATEGORY: &str = "slicekeeper";
 /// Keeps an object until what it made in Google Cloud is seen to be gone.
 pub const FINALIZER: &str = "slicekeeper.dev/finalizer";
 /// Any new value asks for a fresh look now, and is echoed in `status.lastHandledReconcileAt`.

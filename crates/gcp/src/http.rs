@@ -18,12 +18,16 @@ use crate::{Config, ConfigError, Observation, Observer};
 
 const MAX_REPLY_MIB: usize = 32;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_CONNECTIONS: usize = 32;
+const IDLE_LIST_CONNECTIONS: usize = 2;
 
 /// The code of the error for a reply past the size limit.
 pub(crate) const TOO_LARGE: &str = "replyTooLarge";
 
 pub(crate) struct Http {
     client: reqwest::Client,
+    /// A connection keeps the buffer that its largest reply needed, so only a few ever carry a list.
+    for_lists: reqwest::Client,
     endpoint: Option<Url>,
     observer: Option<Arc<dyn Observer>>,
     pub(crate) timeout: Duration,
@@ -59,25 +63,12 @@ impl Http {
         // An error says only that some other part of the program has installed it already.
         #[expect(deprecated, reason = "ring has no post-quantum algorithms, but it is the provider that kube uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("slicekeeper/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .connect_timeout(CONNECT_TIMEOUT.min(config.timeout))
-            .timeout(config.timeout);
-        if let Some(endpoint) = &config.endpoint {
-            if !is_origin(endpoint) {
-                return Err(ConfigError::Endpoint);
-            }
-            if is_loopback(endpoint) {
-                builder = builder.no_proxy();
-            }
-            if endpoint.scheme() == "http" {
-                builder = builder.tls_certs_only([]);
-            }
+        if config.endpoint.as_ref().is_some_and(|endpoint| !is_origin(endpoint)) {
+            return Err(ConfigError::Endpoint);
         }
         Ok(Self {
-            client: builder.build().map_err(ConfigError::Tls)?,
+            client: client(config, IDLE_CONNECTIONS)?,
+            for_lists: client(config, IDLE_LIST_CONNECTIONS)?,
             endpoint: config.endpoint.clone(),
             observer: config.observer.clone(),
             timeout: config.timeout,
@@ -95,6 +86,10 @@ impl Http {
 
     pub(crate) fn request(&self, method: Method, url: &str) -> RequestBuilder {
         self.client.request(method, url)
+    }
+
+    pub(crate) fn request_list(&self, method: Method, url: &str) -> RequestBuilder {
+        self.for_lists.request(method, url)
     }
 
     /// A GET from a metadata server, which speaks plain HTTP: its token must never pass through a proxy.
@@ -135,7 +130,8 @@ impl Http {
             Ok(seconds) => Some(Duration::from_secs(seconds)),
             Err(_) => http_date(text)?.duration_since(date.unwrap_or(now)).try_into().ok(),
         });
-        let mut body = Vec::new();
+        let mut body =
+            Vec::with_capacity(response.content_length().map_or(0, |it| it as usize).min(MAX_REPLY_MIB << 20));
         while let Some(chunk) = response.chunk().await.map_err(lost)? {
             if body.len() + chunk.len() > MAX_REPLY_MIB << 20 {
                 let message = format!("Google's reply is larger than {MAX_REPLY_MIB} MiB");
@@ -162,6 +158,23 @@ impl Reply {
     pub(crate) fn body(&self) -> &[u8] {
         &self.body
     }
+}
+
+fn client(config: &Config, idle_connections: usize) -> Result<reqwest::Client, ConfigError> {
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("slicekeeper/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .pool_max_idle_per_host(idle_connections)
+        .connect_timeout(CONNECT_TIMEOUT.min(config.timeout))
+        .timeout(config.timeout);
+    if config.endpoint.as_ref().is_some_and(is_loopback) {
+        builder = builder.no_proxy();
+    }
+    if config.endpoint.as_ref().is_some_and(|endpoint| endpoint.scheme() == "http") {
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build().map_err(ConfigError::Tls)
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {

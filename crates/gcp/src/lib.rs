@@ -11,7 +11,7 @@ mod http;
 mod limit;
 mod page;
 
-pub use client::{Client, Listing, Outcome, Permit};
+pub use client::{Client, Ending, Listing, Permit};
 pub use config::{Config, ConfigError, Credentials, Observation, Observer};
 pub use http::WriteError;
 pub use reqwest::Url;

@@ -103,14 +103,19 @@ impl Election {
             return;
         }
         let release = async {
-            let mut lease = self.api.get(&self.name).await?;
-            if holder(&lease) == Some(&self.identity) {
-                lease.spec.get_or_insert_default().holder_identity = None;
-                self.api.replace(&self.name, &PostParams::default(), &lease).await?;
+            loop {
+                let mut lease = self.api.get(&self.name).await?;
+                if lease.spec.get_or_insert_default().holder_identity.take_if(|it| *it == self.identity).is_none() {
+                    return Ok(());
+                }
+                match self.api.replace(&self.name, &PostParams::default(), &lease).await {
+                    // Our last renewal was still on its way.
+                    Err(kube::Error::Api(status)) if status.code == 409 => {}
+                    written => return written.map(drop),
+                }
             }
-            kube::Result::<()>::Ok(())
         };
-        if !matches!(timeout(Duration::from_secs(1), release).await, Ok(Ok(()))) {
+        if !matches!(timeout(CALL_TIMEOUT, release).await, Ok(Ok(()))) {
             tracing::warn!(lease = self.name, "cannot release the lease; it will run out");
         }
     }

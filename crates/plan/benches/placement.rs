@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use slicekeeper_api::TpuSlice;
-use slicekeeper_plan::pass::{Flight, Installation, Pass, Snapshot, plan};
+use slicekeeper_plan::pass::{Installation, Pass, Snapshot, plan};
 use slicekeeper_wire::{Resource, ResourceId};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -24,8 +24,7 @@ fn main() -> Result<()> {
     let slice: TpuSlice = serde_json::from_value(json!({"metadata": {"name": "trainer"}, "spec": spec}))?;
     let project = "demo-project".parse()?;
     let installation = Installation { name: "bench".to_owned(), project, cluster: None, require_policy: false };
-    let flight = Flight::default();
-    let pass = Pass::new(&slice, &installation, &flight, jiff::Timestamp::UNIX_EPOCH).map_err(|it| it.message)?;
+    let pass = Pass::new(&slice, &installation, jiff::Timestamp::UNIX_EPOCH).map_err(|it| it.message)?;
 
     let mut times = Vec::new();
     for _ in 0..RUNS {

@@ -2,14 +2,14 @@
 //!
 //! Start at [`pass`], the contract between the driver and the kinds.
 
-pub mod capacity;
-pub mod catalog;
+mod capacity;
+mod catalog;
 pub mod cluster;
-pub mod consumer;
+mod consumer;
 pub mod diagnosis;
 pub mod import;
 mod kinds;
-pub mod ownership;
+mod ownership;
 pub mod pass;
 pub mod policy;
 #[cfg(test)]

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 use slicekeeper_wire::Collection;
 
-use crate::pass::{Flight, Installation, Pass, Plan, Reconciled, Snapshot, plan};
+use crate::pass::{Installation, Pass, Plan, Reconciled, Snapshot, plan};
 
 pub(crate) fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
@@ -30,6 +30,6 @@ pub(crate) fn object<K: Reconciled>(name: &str, spec: &str) -> K {
 
 /// One pass with no write in flight.
 pub(crate) fn pass_over<K: Reconciled>(object: &K, world: &Snapshot) -> Plan<K> {
-    let (installation, flight) = (installation(), Flight::default());
-    plan(&Pass::new(object, &installation, &flight, now()).unwrap(), world, world).unwrap()
+    let installation = installation();
+    plan(&Pass::new(object, &installation, now()).unwrap(), world, world).unwrap()
 }

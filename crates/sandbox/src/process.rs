@@ -3,6 +3,7 @@
 //! Each has a shell beside it that reads a pipe whose other end only this process holds. The kernel closes that end
 //! even after `kill -9`, and the shell then cleans up.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::net::{Ipv4Addr, TcpListener};
@@ -188,9 +189,14 @@ fn tethered_shell(script: &str) -> Command {
 /// A loopback port that is free now. It lies below the range that the kernel gives to outgoing connections, so that it
 /// is likely to be free still when a program binds it, or binds it again after a restart.
 pub fn free_port() -> Result<u16> {
+    // Its program may not have bound the port yet, so one is not given out again for a long while.
+    static GIVEN: parking_lot::Mutex<VecDeque<u16>> = parking_lot::Mutex::new(VecDeque::new());
+    let mut given = GIVEN.lock();
+    given.truncate(2000);
     std::iter::repeat_with(|| fastrand::u16(15_000..32_000))
         .take(1000)
-        .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
+        .find(|port| !given.contains(port) && TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
+        .inspect(|port| given.push_front(*port))
         .context("no loopback port is free")
 }
 

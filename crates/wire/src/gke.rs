@@ -88,6 +88,8 @@ messages! {
         pub accelerator_count: Int64,
         pub gpu_driver_installation_config: GpuDriverConfig,
         pub gpu_partition_size: String,
+        #[serde(flatten)]
+        pub other_fields: OtherFields,
     }
 
     pub struct GpuDriverConfig {
@@ -148,6 +150,8 @@ messages! {
     pub struct NodeNetworkConfig {
         pub enable_private_nodes: Option<bool>,
         pub additional_node_network_configs: Vec<AdditionalNetwork>,
+        #[serde(flatten)]
+        pub other_fields: OtherFields,
     }
 
     pub struct AdditionalNetwork {

@@ -7,6 +7,7 @@ mod waits;
 use std::path::Path;
 use std::process::Command;
 
+use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
 use slicekeeper_sandbox::autoscaler::Autoscaler;
@@ -35,6 +36,8 @@ pub struct World {
     statuses: Statuses,
     audit: Audit,
     secrets: Mutex<Vec<String>>,
+    /// An API server that has been restarted refuses everything until then.
+    roles_loaded: Mutex<Timestamp>,
     waived: Mutex<Vec<Check>>,
     dir: ScratchDir,
 }
@@ -94,6 +97,7 @@ impl Builder {
             secrets: Mutex::new(vec![TOKEN.to_owned(), cluster.operator.token.clone()]),
             cluster: Some(cluster).into(),
             operators: Mutex::default(),
+            roles_loaded: Mutex::default(),
             waived: Mutex::default(),
             google,
             autoscaler,
@@ -154,6 +158,7 @@ impl World {
     /// Brings the API server back at the same address.
     pub async fn start_api_server(&self) {
         self.cluster.lock().await.as_mut().unwrap().plane.start_api_server().await.unwrap();
+        *self.roles_loaded.lock() = Timestamp::now();
     }
 
     /// Keeps later tests off this cluster, for a test that changes what a wipe does not cover, such as a built-in role.

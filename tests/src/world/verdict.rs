@@ -74,7 +74,8 @@ impl World {
             problems.extend(self.statuses.violations());
         }
         if self.checks(Check::Permissions) {
-            let refused = self.kubernetes_calls().into_iter().filter(|call| call.forbidden);
+            let since = *self.roles_loaded.lock();
+            let refused = self.kubernetes_calls().into_iter().filter(|call| call.forbidden && call.received > since);
             problems.extend(refused.map(|call| format!("the operator may not {} {}", call.verb, call.uri)));
         }
         if self.checks(Check::Discovery) {

@@ -6,9 +6,12 @@ use serde_json::{Value, json};
 use slicekeeper_api::names::RECONCILE_AT_ANNOTATION;
 
 use super::World;
-use crate::Object;
 use crate::cluster::kinds::list_reconciled;
 use crate::wait::{deadline, poll};
+use crate::{KubernetesCall, Object};
+
+const QUIET_ROUNDS: usize = 4;
+const PASSES: usize = 2;
 
 impl World {
     /// Waits until `holds` does: `world.eventually("the MIG exists", || async { .. }).await`.
@@ -78,8 +81,20 @@ impl World {
         let settled = self.reconcile_all().await;
         assert!(!settled.is_empty(), "there is no object to be quiet about");
 
+        // An Event or a record from before may still be on its way. A write that passes cause comes in every round.
+        let mut writes = Vec::new();
+        for _ in 0..QUIET_ROUNDS {
+            writes = self.writes_in_a_round(&settled).await;
+            if writes.len() <= PASSES * settled.len() && writes.iter().all(|call| call.resource.ends_with("/status")) {
+                let writes = &self.google.writes().await[google_writes..];
+                return assert!(writes.is_empty(), "settled objects caused writes to Google: {writes:#?}");
+            }
+        }
+        panic!("settled objects caused writes to Kubernetes: {writes:#?}");
+    }
+
+    async fn writes_in_a_round(&self, settled: &[Object]) -> Vec<KubernetesCall> {
         let start = Timestamp::now();
-        const PASSES: usize = 2;
         for _ in 0..PASSES {
             // A status that holds the present time then differs.
             self.google.advance("1s").await;
@@ -87,16 +102,11 @@ impl World {
                 assert!(report(before) == report(&after), "a settled status changed from{before:?}to{after:?}");
             }
         }
-
-        let writes = &self.google.writes().await[google_writes..];
-        assert!(writes.is_empty(), "settled objects caused writes to Google: {writes:#?}");
         let mut writes = self.kubernetes_calls();
         // A conflict changes nothing, and is how a pass learns that the annotation has just been set again.
         writes
             .retain(|call| call.is_write() && call.received >= start && call.resource != "leases" && call.code != 409);
-        let only_acknowledgements =
-            writes.len() <= PASSES * settled.len() && writes.iter().all(|call| call.resource.ends_with("/status"));
-        assert!(only_acknowledgements, "settled objects caused writes to Kubernetes: {writes:#?}");
+        writes
     }
 
     async fn reconcile_all(&self) -> Vec<Object> {

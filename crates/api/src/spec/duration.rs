@@ -79,6 +79,9 @@ impl JsonSchema for Duration {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -95,6 +98,17 @@ mod tests {
     fn what_has_no_fixed_positive_length_is_refused() {
         for written in ["", "30", "-5m", "1 month", "soon"] {
             assert_eq!(written.parse::<Duration>(), Err(InvalidDuration), "{written}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn whatever_is_read_as_a_duration_is_printed_as_the_same(text in "([0-9]{1,20}[dhms]|[-+., PT]|\\PC){0,5}") {
+            if let Ok(duration) = text.parse::<Duration>() {
+                prop_assert_eq!(duration.to_string().parse(), Ok(duration));
+            }
         }
     }
 }

@@ -16,7 +16,7 @@ use slicekeeper_wire::{Api, ApiError, HttpMethod, Request};
 use tokio::sync::watch;
 
 pub use read::Listing;
-pub use wait::Outcome;
+pub use wait::Ending;
 pub use write::Permit;
 
 use crate::auth::{Identity, Source};
@@ -106,7 +106,10 @@ impl Client {
             HttpMethod::Delete => Method::DELETE,
         };
         let http = &self.shared.http;
-        let mut builder = http.request(method, &http.url(request.api().host(), &request.path)).query(&request.query);
+        let url = http.url(request.api().host(), &request.path);
+        let is_paged = request.query.iter().any(|(name, _)| matches!(*name, "maxResults" | "pageSize"));
+        let builder = if is_paged { http.request_list(method, &url) } else { http.request(method, &url) };
+        let mut builder = builder.query(&request.query);
         if request.api() == Api::Compute {
             builder = builder.header("x-goog-api-version", COMPUTE_API_VERSION);
         }

@@ -1,5 +1,6 @@
 //! Lists and gets, which are safe to try again.
 
+use std::borrow::Borrow;
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -23,16 +24,16 @@ const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(3).with_jitter();
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Listing {
-    pub items: Vec<Resource>,
+pub struct Listing<T = Resource> {
+    pub items: Vec<T>,
     /// False where Google could not reach a place or an item could not be read: what is missing may well exist.
     pub complete: bool,
     /// The places that Google names as not reached.
     pub unreachable: Vec<String>,
 }
 
-impl Listing {
-    pub fn whole(items: Vec<Resource>) -> Self {
+impl<T> Listing<T> {
+    pub fn whole(items: Vec<T>) -> Self {
         Self { items, complete: true, unreachable: Vec::new() }
     }
 }
@@ -42,14 +43,29 @@ impl Client {
     ///
     /// Cloud TPU is read through v2, and again through v2alpha1 only where v2 may hide how something was bought.
     pub async fn list(&self, collection: &Collection) -> Result<Listing, ApiError> {
-        let listing = self.list_from(collection.api(), collection).await?;
-        match listing.items.iter().any(Resource::may_hide_its_terms) {
-            true => self.list_from(Api::TpuV2Alpha1, collection).await,
+        self.list_with(collection, |item| item).await
+    }
+
+    /// Like [`list`](Self::list), with each item passed through `keep` as its page arrives. A cache hands back the copy
+    /// that it has already, and so never holds a long list twice.
+    pub async fn list_with<T: Borrow<Resource>>(
+        &self,
+        collection: &Collection,
+        keep: impl Fn(Resource) -> T,
+    ) -> Result<Listing<T>, ApiError> {
+        let listing = self.list_from(collection.api(), collection, &keep).await?;
+        match listing.items.iter().any(|item| item.borrow().may_hide_its_terms()) {
+            true => self.list_from(Api::TpuV2Alpha1, collection, &keep).await,
             false => Ok(listing),
         }
     }
 
-    async fn list_from(&self, api: Api, collection: &Collection) -> Result<Listing, ApiError> {
+    async fn list_from<T>(
+        &self,
+        api: Api,
+        collection: &Collection,
+        keep: &impl Fn(Resource) -> T,
+    ) -> Result<Listing<T>, ApiError> {
         let mut listing = Listing::whole(Vec::new());
         let (mut page_size, mut token, mut tokens_seen) = (Request::MAX_PAGE_SIZE, None::<String>, HashSet::new());
         while tokens_seen.len() < MAX_PAGES {
@@ -65,7 +81,7 @@ impl Client {
             };
             listing.complete &= !page.partial;
             listing.unreachable.extend(page.unreachable);
-            listing.items.extend(page.items.into_iter().filter(|item| belongs(item, collection)));
+            listing.items.extend(page.items.into_iter().filter(|item| belongs(item, collection)).map(keep));
             match page.next_token {
                 None => return Ok(listing),
                 Some(next) if tokens_seen.insert(next.clone()) => token = Some(next),

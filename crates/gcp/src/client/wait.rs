@@ -24,7 +24,7 @@ const INTERVALS: ExponentialBuilder = ExponentialBuilder::new()
 const LONG_POLL_TIMEOUTS: u32 = 5;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum Ending {
     Succeeded,
     Failed(ApiError),
     /// Google no longer knows the operation. Only its target can tell how it went.
@@ -34,20 +34,20 @@ pub enum Outcome {
 impl Client {
     /// Waits until an operation is done, however long that takes. An error says only that Google could not be
     /// asked: the operation goes on, and can be waited for again.
-    pub async fn wait(&self, operation: &Operation) -> Result<Outcome, ApiError> {
+    pub async fn wait(&self, operation: &Operation) -> Result<Ending, ApiError> {
         let (mut latest, mut intervals) = (operation.clone(), INTERVALS.build());
         if !latest.done && operation.api != Api::Compute {
             sleep(FIRST_INTERVAL).await;
         }
         while !latest.done {
             let next_poll = Instant::now() + intervals.next().unwrap_or(LONGEST_INTERVAL);
-            let Some(polled) = self.poll(operation).await? else { return Ok(Outcome::Forgotten) };
+            let Some(polled) = self.poll(operation).await? else { return Ok(Ending::Forgotten) };
             if !polled.done {
                 sleep_until(next_poll).await;
             }
             latest = polled;
         }
-        Ok(latest.error.map_or(Outcome::Succeeded, Outcome::Failed))
+        Ok(latest.error.map_or(Ending::Succeeded, Ending::Failed))
     }
 
     /// Polls long where the API can and a connection is free. Otherwise, or if that fails, it just asks.

@@ -17,7 +17,8 @@ use window::Window;
 
 /// Reads, writes and long polls each have connections of their own, so that none can starve another.
 const READ_CONNECTIONS: usize = 32;
-const WRITE_CONNECTIONS: usize = 32;
+/// A permit takes one from before its write is recorded, so this covers every pass that can run at once.
+const WRITE_CONNECTIONS: usize = 96;
 const LONG_POLLS: usize = 128;
 
 /// Reads a minute beyond those that writes bring with them: for polling, whatever the limit on writes.

@@ -1,13 +1,13 @@
 //! Following operations, and finding them again.
 
 use serde_json::{Value, json};
-use slicekeeper_gcp::Outcome;
+use slicekeeper_gcp::Ending;
 use slicekeeper_wire::Operation;
 
 use crate::mock::*;
 
 /// The outcome of an operation on `target` that began as `first`, and the calls that it took to learn it.
-async fn wait(target: &str, first: Value, replies: impl IntoIterator<Item = Reply>) -> (Outcome, Vec<String>) {
+async fn wait(target: &str, first: Value, replies: impl IntoIterator<Item = Reply>) -> (Ending, Vec<String>) {
     let (mock, collection) = (Mock::start(replies).await, id(target).collection().clone());
     let outcome = mock.client().wait(&Operation::parse(collection.api(), &collection, first).unwrap()).await;
     (outcome.unwrap(), mock.seen().into_iter().map(|call| call.line).collect())
@@ -22,25 +22,25 @@ const GET: &str = "GET /compute/v1/projects/lab/zones/us-east5-b/operations/op";
 
 #[tokio::test]
 async fn an_operation_that_is_done_already_costs_no_call() {
-    assert_eq!(wait(GROUP, status("DONE"), []).await, (Outcome::Succeeded, vec![]));
+    assert_eq!(wait(GROUP, status("DONE"), []).await, (Ending::Succeeded, vec![]));
 }
 
 #[tokio::test]
 async fn a_long_poll_that_returns_early_is_made_again() {
     let (outcome, calls) = wait(GROUP, status("PENDING"), [ok(status("RUNNING")), ok(status("DONE"))]).await;
-    assert_eq!((outcome, calls), (Outcome::Succeeded, vec![WAIT.into(), WAIT.into()]));
+    assert_eq!((outcome, calls), (Ending::Succeeded, vec![WAIT.into(), WAIT.into()]));
 }
 
 #[tokio::test]
 async fn a_long_poll_that_fails_gives_way_to_a_plain_one() {
     let (outcome, calls) = wait(GROUP, status("RUNNING"), [raw(502, ""), ok(status("DONE"))]).await;
-    assert_eq!((outcome, calls), (Outcome::Succeeded, vec![WAIT.into(), GET.into()]));
+    assert_eq!((outcome, calls), (Ending::Succeeded, vec![WAIT.into(), GET.into()]));
 }
 
 #[tokio::test]
 async fn an_operation_that_google_no_longer_knows_is_forgotten() {
-    assert_eq!(wait(GROUP, status("RUNNING"), vec![error(404, "notFound"); 2]).await.0, Outcome::Forgotten);
-    assert_eq!(wait(POOL, status("RUNNING"), [error(404, "notFound")]).await.0, Outcome::Forgotten);
+    assert_eq!(wait(GROUP, status("RUNNING"), vec![error(404, "notFound"); 2]).await.0, Ending::Forgotten);
+    assert_eq!(wait(POOL, status("RUNNING"), [error(404, "notFound")]).await.0, Ending::Forgotten);
 }
 
 #[tokio::test]
@@ -48,7 +48,7 @@ async fn a_tpu_operation_is_polled_until_it_fails() {
     let running = json!({ "name": "projects/42/locations/us-east5-b/operations/op" });
     let failed = json!({ "name": running["name"], "done": true, "error": { "code": 8, "message": "none left" } });
     let (outcome, calls) = wait(NODE, running.clone(), [ok(running), ok(failed)]).await;
-    assert!(matches!(outcome, Outcome::Failed(error) if error.message == "none left"));
+    assert!(matches!(outcome, Ending::Failed(error) if error.message == "none left"));
     assert_eq!(calls, ["GET /v2/projects/lab/locations/us-east5-b/operations/op"; 2]);
 }
 

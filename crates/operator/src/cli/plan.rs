@@ -35,12 +35,12 @@ struct Report {
     kind: String,
     name: String,
     #[serde(flatten)]
-    verdict: Verdict,
+    finding: Finding,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Verdict {
+enum Finding {
     Valid(Box<Planned>),
     Invalid { error: String },
 }
@@ -71,7 +71,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         Output::Text => print(&mut out, &reports)?,
     }
     out.flush()?;
-    let valid = reports.iter().all(|report| matches!(report.verdict, Verdict::Valid(_)));
+    let valid = reports.iter().all(|report| matches!(report.finding, Finding::Valid(_)));
     Ok(if valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -84,7 +84,7 @@ fn plan_all(entries: &[Entry], installation: &Installation, namespace: &str) -> 
 
     let mut seen = HashMap::new();
     let report = |entry: &Entry| {
-        let verdict = match &entry.object {
+        let finding = match &entry.object {
             Err(problems) => Err(problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")),
             Ok(object) => {
                 let mut planner = Planner { object, installation, world: &world, result: Ok(Planned::default()) };
@@ -94,16 +94,16 @@ fn plan_all(entries: &[Entry], installation: &Installation, namespace: &str) -> 
         };
         let identity =
             (entry.kind.clone(), entry.namespace.as_deref().unwrap_or(namespace).to_owned(), entry.name.clone());
-        let verdict = match (verdict, seen.insert(identity, entry.location.clone())) {
+        let finding = match (finding, seen.insert(identity, entry.location.clone())) {
             (Ok(mut planned), earlier) => {
                 planned
                     .warnings
                     .extend(earlier.map(|place| format!("replaces the object of the same name at {place}")));
-                Verdict::Valid(Box::new(planned))
+                Finding::Valid(Box::new(planned))
             }
-            (Err(error), _) => Verdict::Invalid { error },
+            (Err(error), _) => Finding::Invalid { error },
         };
-        Report { kind: entry.kind.clone(), name: entry.name.clone(), verdict }
+        Report { kind: entry.kind.clone(), name: entry.name.clone(), finding }
     };
     entries.iter().map(report).collect()
 }
@@ -157,14 +157,14 @@ impl Planner<'_> {
 /// Bodies are left to `-o json`, since they hold the startup script.
 fn print(out: &mut impl Write, reports: &[Report]) -> io::Result<()> {
     let mut invalid = 0;
-    for Report { kind, name, verdict } in reports {
+    for Report { kind, name, finding } in reports {
         writeln!(out, "{}", if kind.is_empty() { "Unreadable input".to_owned() } else { format!("{kind} {name}") })?;
-        match verdict {
-            Verdict::Invalid { error } => {
+        match finding {
+            Finding::Invalid { error } => {
                 invalid += 1;
                 error.lines().try_for_each(|line| writeln!(out, "  error     {line}"))?;
             }
-            Verdict::Valid(planned) => print_planned(out, planned)?,
+            Finding::Valid(planned) => print_planned(out, planned)?,
         }
         writeln!(out)?;
     }

@@ -1,5 +1,6 @@
 //! Starts the watches, and one kube controller for each kind.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,6 @@ use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::reflector::store::Writer;
 use slicekeeper_api::{CapacityReservation, Managed};
-use slicekeeper_plan::capacity::Referenced;
 use slicekeeper_plan::pass::{ObjectKey, Reconciled};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -33,14 +33,14 @@ pub(crate) async fn run(
     let reservations = Writer::<DeserializeGuard<CapacityReservation>>::default();
     let observer = Observer::new(kube.clone(), google.clone(), reservations.as_reader(), tenancy);
     start_tenancy(&observer);
-    settings.metrics.census.start(observer.clone());
+    settings.metrics.gauges.start(observer.clone());
     tokio::spawn(wake_on_clock_jumps(google, observer.clone()));
     let events = events::Publisher::start(kube.clone());
     let driver =
         Arc::new(Driver { settings, kube, observer, events, roll_call: Default::default(), memos: Default::default() });
 
-    tokio::spawn(follow_references(driver.clone(), reservations));
-    let mut starter = Starter { driver: &driver, shutdown: &shutdown, loads: Vec::new(), controllers: Vec::new() };
+    let mut starter =
+        Starter { driver: &driver, shutdown: &shutdown, reservations, loads: Vec::new(), controllers: Vec::new() };
     kinds::each(&mut starter);
     let loaded = async { tokio::join!(join_all(starter.loads), driver.observer.loaded()).0 };
     if let Some(objects) = shutdown.run_until_cancelled(loaded).await {
@@ -53,6 +53,8 @@ pub(crate) async fn run(
 struct Starter<'a> {
     driver: &'a Arc<Driver>,
     shutdown: &'a CancellationToken,
+    /// The store that consumers look their references up in, which the kind's own watch fills.
+    reservations: Writer<DeserializeGuard<CapacityReservation>>,
     /// Each gives the objects of one kind, once they are all known.
     loads: Vec<BoxFuture<'static, Vec<ObjectKey>>>,
     controllers: Vec<BoxFuture<'static, ()>>,
@@ -60,17 +62,16 @@ struct Starter<'a> {
 
 impl EachKind for Starter<'_> {
     fn visit<K: Reconciled>(&mut self) {
-        let writer = Writer::<DeserializeGuard<K>>::default();
+        let shared = (&mut self.reservations as &mut dyn Any).downcast_mut();
+        let writer: Writer<DeserializeGuard<K>> = shared.map(std::mem::take).unwrap_or_default();
         let store = writer.as_reader();
         self.driver.settings.metrics.serve_kind(K::KIND);
-        self.driver.settings.metrics.census.include(store.clone());
+        self.driver.settings.metrics.gauges.include(store.clone());
         self.loads.push(load(store.clone()).boxed());
         self.controllers.push(control(self.driver.clone(), store, self.shutdown.clone()).boxed());
         let driver = self.driver.clone();
-        tokio::spawn(follow_objects(driver.kube.clone(), writer, move |before, after| match (before, after) {
-            (_, Some(object)) => driver.observer.wake(&key_of(object)),
-            (Some(gone), None) => driver.forget(&key_of(gone)),
-            (None, None) => {}
+        tokio::spawn(follow_objects(driver.kube.clone(), writer, move |before, after| {
+            on_change(&driver, before, after)
         }));
     }
 }
@@ -120,17 +121,20 @@ fn on_error<K: Reconciled>(object: Arc<DeserializeGuard<K>>, error: &kube::Error
     Action::requeue(backoff(memo.errors, LONGEST_ERROR_BACKOFF))
 }
 
-/// Wakes the consumers of a `CapacityReservation`, but not for every change of its usage.
-async fn follow_references(driver: Arc<Driver>, writer: Writer<DeserializeGuard<CapacityReservation>>) {
-    follow_objects(driver.kube.clone(), writer, move |before, after| {
-        let both = before.and_then(|it| it.0.as_ref().ok()).zip(after.and_then(|it| it.0.as_ref().ok()));
-        if both.is_none_or(|(before, after)| Referenced::differs(before, after))
-            && let Some(object) = after.or(before)
-        {
-            driver.observer.lock().subscriptions.notify(&Interest::Object(key_of(object)));
-        }
-    })
-    .await;
+fn on_change<K: Reconciled>(
+    driver: &Driver,
+    before: Option<&DeserializeGuard<K>>,
+    after: Option<&DeserializeGuard<K>>,
+) {
+    let Some(key) = after.or(before).map(key_of) else { return };
+    match after {
+        Some(_) => driver.observer.wake(&key),
+        None => driver.forget(&key),
+    }
+    let both = before.and_then(|it| it.0.as_ref().ok()).zip(after.and_then(|it| it.0.as_ref().ok()));
+    if both.is_none_or(|(before, after)| K::concerns_referrers(before, after)) {
+        driver.observer.lock().subscriptions.notify(&Interest::Object(key));
+    }
 }
 
 /// Every timer was set by the old clock.

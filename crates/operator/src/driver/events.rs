@@ -7,17 +7,26 @@ use k8s_openapi::api::core::v1::{self as core, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
+use parking_lot::Mutex;
 use slicekeeper_plan::pass::Event;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use crate::deadline::in_time;
 
 const QUEUE: usize = 512;
 /// Keeps a large apply from spending the API server's time on Events.
 const PAUSE: Duration = Duration::from_millis(20);
+/// Normal Events only repeat the status and the audit log. Past a burst of 200, two a second are written.
+const NORMAL_INTERVAL: Duration = Duration::from_millis(500);
+const NORMAL_BURST: Duration = Duration::from_secs(100);
 const LONGEST_NOTE: usize = 1024;
 
-pub(super) struct Publisher(mpsc::Sender<core::Event>);
+pub(super) struct Publisher {
+    queue: mpsc::Sender<core::Event>,
+    /// When the Normal Events so far would all have been written, at their steady rate.
+    normal_until: Mutex<Instant>,
+}
 
 impl Publisher {
     pub(super) fn start(kube: kube::Client) -> Self {
@@ -31,12 +40,11 @@ impl Publisher {
                 tokio::time::sleep(PAUSE).await;
             }
         });
-        Self(sender)
+        Self { queue: sender, normal_until: Mutex::new(Instant::now()) }
     }
 
-    /// When the queue fills up, its second half is kept for warnings.
     pub(super) fn publish(&self, about: ObjectReference, event: Event) {
-        if !event.warning && self.0.capacity() < QUEUE / 2 {
+        if !event.warning && !self.admits_normal() {
             return;
         }
         let about = event.pod.map_or(about, |(pod, uid)| ObjectReference {
@@ -49,7 +57,7 @@ impl Publisher {
         });
         let now = Some(Time(jiff::Timestamp::now()));
         let stem: String = about.name.iter().flat_map(|name| name.split('.').next()).collect();
-        _ = self.0.try_send(core::Event {
+        _ = self.queue.try_send(core::Event {
             metadata: ObjectMeta {
                 generate_name: Some(format!("{stem:.200}-")),
                 namespace: about.namespace.clone(),
@@ -65,5 +73,14 @@ impl Publisher {
             count: Some(1),
             ..core::Event::default()
         });
+    }
+
+    fn admits_normal(&self) -> bool {
+        let (mut until, now) = (self.normal_until.lock(), Instant::now());
+        let has_room = *until < now + NORMAL_BURST;
+        if has_room {
+            *until = now.max(*until) + NORMAL_INTERVAL;
+        }
+        has_room
     }
 }

@@ -41,13 +41,12 @@ pub(super) async fn run<K: Reconciled>(
     let asked_to_look = is_asked_to_look(object);
     let mut confirmed = Confirmed::new(asked_to_look);
     for _ in 0..MOST_PROOF_ROUNDS {
-        let idle = pass::Flight::default();
-        let mut pass = match Pass::new(object, &driver.settings.installation, &idle, driver.observer.now()) {
+        let mut pass = match Pass::new(object, &driver.settings.installation, driver.observer.now()) {
             Ok(pass) => pass,
             Err(blocker) => return refuse(driver, stored, object.status(), blocker).await,
         };
         let (flight, unknown) = driver.memo(key).writes.flight(&pass.record.writes, asked_to_look);
-        pass.flight = &flight;
+        pass.flight = flight;
         if !pass.record.surveyed && driver.memo(key).recorded {
             confirmed.doubt_everything();
         }

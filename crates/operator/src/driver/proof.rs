@@ -9,9 +9,8 @@ use slicekeeper_plan::pass::{Plan, Proof, Reconciled};
 use slicekeeper_wire::{Collection, ResourceKind as Kind, Verb};
 use tokio::time::Instant;
 
-use crate::observe::{Identity, Interest, Observer, Reads};
+use crate::observe::{Identity, Interest, Observer, READS_AT_ONCE, Reads};
 
-const READS_AT_ONCE: usize = 16;
 /// A list is shared by many objects, so one this recent is as good as new.
 const RECENT: Duration = Duration::from_secs(1);
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use slicekeeper_gcp::{Outcome, Permit, WriteError};
+use slicekeeper_gcp::{Ending, Permit, WriteError};
 use slicekeeper_plan::pass::{Intent, ObjectKey, Step};
 use slicekeeper_wire::{Api, ApiError, Operation, Verb};
 
@@ -11,7 +11,7 @@ use super::{Driver, backoff};
 use crate::observe::Identity;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// An operation that cannot be read this often in a row, for a lasting reason, is judged by its target instead.
+/// An operation that cannot be read this often in a row, for a lasting reason, leaves its write in doubt.
 const MOST_REFUSED_POLLS: u32 = 3;
 
 pub(super) async fn send(
@@ -33,19 +33,20 @@ pub(super) async fn send(
     let repeat = driver.memos.lock().get(&object).is_some_and(|memo| memo.writes.is_repeat(&intent));
     let write = Sent { driver, object, identity, intent };
     match answer {
-        Ok(operation) => write.follow(&operation).await,
-        Err(WriteError::Refused(error)) if !repeat => write.finish(Err(error)).await,
+        Ok(operation) => write.see_through(Some(operation)).await,
+        Err(WriteError::Refused(error)) if !repeat && !write.meets_unseen_create(&error).await => {
+            write.finish(Err(error)).await;
+        }
         Err(WriteError::Refused(error) | WriteError::Unknown(error)) => {
-            let now = write.driver.observer.now();
-            write.driver.update_memo(&write.object, |memo| memo.writes.doubt(&write.intent, error, now));
-            write.settle().await;
+            write.doubt(error);
+            write.see_through(None).await;
         }
     }
 }
 
 /// For a write that an earlier process recorded.
 pub(super) async fn settle(driver: Arc<Driver>, object: ObjectKey, identity: Identity, intent: Intent) {
-    Sent { driver, object, identity, intent }.settle().await;
+    Sent { driver, object, identity, intent }.see_through(None).await;
 }
 
 /// The one line for every write to Google. It has no body, which could hold a startup script.
@@ -84,20 +85,43 @@ struct Sent {
 }
 
 impl Sent {
-    async fn follow(&self, operation: &Operation) {
+    async fn see_through(&self, mut operation: Option<Operation>) {
+        loop {
+            if operation.is_none() {
+                operation = self.search().await;
+            }
+            let Some(operation) = operation.take() else { return };
+            match self.follow(&operation).await {
+                Ok(result) => return self.finish(result).await,
+                Err(refusal) => self.doubt(refusal),
+            }
+        }
+    }
+
+    /// The name is taken, and nothing shows under it: an earlier create, perhaps our own, is still on its way.
+    async fn meets_unseen_create(&self, error: &ApiError) -> bool {
+        error.is_already_exists() && self.driver.observer.read(&self.identity, &self.intent.target).await != Some(true)
+    }
+
+    fn doubt(&self, error: ApiError) {
+        let now = self.driver.observer.now();
+        self.driver.update_memo(&self.object, |memo| memo.writes.doubt(&self.intent, error, now));
+    }
+
+    /// How the operation ended, or else why we may not know.
+    async fn follow(&self, operation: &Operation) -> Result<Result<(), ApiError>, ApiError> {
         let google = self.driver.observer.google(&self.identity);
         let mut failures = 0;
-        let result = loop {
+        loop {
             match google.wait(operation).await {
-                Ok(Outcome::Succeeded | Outcome::Forgotten) => break Ok(()),
-                Ok(Outcome::Failed(error)) => break Err(error),
-                Err(error) if failures >= MOST_REFUSED_POLLS && error.is_permission_denied() => break Err(error),
+                Ok(Ending::Succeeded | Ending::Forgotten) => return Ok(Ok(())),
+                Ok(Ending::Failed(error)) => return Ok(Err(error)),
+                Err(error) if failures >= MOST_REFUSED_POLLS && error.is_permission_denied() => return Err(error),
                 Err(error) => tracing::warn!(object = %self.object, %error, "cannot follow {}", operation.id),
             }
             failures += 1;
             tokio::time::sleep(backoff(failures, LONGEST_PAUSE)).await;
-        };
-        self.finish(result).await;
+        }
     }
 
     /// The target is read before the write counts as over, so that no pass sees it over and the cache as it was.
@@ -112,7 +136,7 @@ impl Sent {
 
     /// Looks for the write's operation, until it turns up or the write can no longer be on its way. Meanwhile a pass
     /// may send it again, which ends the doubt sooner.
-    async fn settle(&self) {
+    async fn search(&self) -> Option<Operation> {
         let observer = &self.driver.observer;
         let sent = self.intent.at.min(observer.now());
         let deadline = sent.checked_add(self.driver.settings.doubt).unwrap_or(sent);
@@ -130,16 +154,18 @@ impl Sent {
                 _ => memo.writes.take_up(&self.intent),
             });
             match found {
-                _ if !taken_up => return,
-                Some(operation) => return self.follow(operation).await,
-                None if self.has_effect(exists) && over => return self.finish(Ok(())).await,
-                None if over => {
-                    self.driver.update_memo(&self.object, |memo| memo.writes.lapse(&self.intent));
-                    return;
+                _ if !taken_up => {}
+                Some(operation) => return Some(operation.clone()),
+                None if over && self.has_effect(exists) => self.finish(Ok(())).await,
+                None if over => _ = self.driver.update_memo(&self.object, |memo| memo.writes.lapse(&self.intent)),
+                None => {
+                    tokio::time::sleep(backoff(attempt, LONGEST_PAUSE)).await;
+                    continue;
                 }
-                None => tokio::time::sleep(backoff(attempt, LONGEST_PAUSE)).await,
             }
+            break;
         }
+        None
     }
 
     /// Whether this write may have started an operation on its target. Only Compute says for sure.

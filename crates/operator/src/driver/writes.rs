@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use slicekeeper_api::Cause;
 use slicekeeper_plan::pass::{Failure, Flight, Intent};
 use slicekeeper_wire::{ApiError, ResourceId};
-use uuid::Uuid;
 
 use super::backoff;
 
@@ -16,7 +15,8 @@ const SUSPICIOUS_REPEATS: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Writes {
-    by_request: BTreeMap<Uuid, (Intent, State)>,
+    /// One for each request id.
+    sent: Vec<(Intent, State)>,
     failures: BTreeMap<ResourceId, Failure>,
     /// The digest of the last write that succeeded on a target, and how often in a row it has.
     successes: BTreeMap<ResourceId, (String, u32)>,
@@ -37,16 +37,16 @@ impl Writes {
     /// The state for a pass. Also returns the recorded writes that this process has not heard of: an earlier one may
     /// have sent them, so their outcome is unknown until it is looked up.
     pub(super) fn flight(&mut self, recorded: &[Intent], retry_now: bool) -> (Flight, Vec<Intent>) {
-        let strangers: Vec<_> =
-            recorded.iter().filter(|it| !self.by_request.contains_key(&it.request_id)).cloned().collect();
-        self.by_request.extend(strangers.iter().map(|intent| (intent.request_id, (intent.clone(), State::Unknown))));
-        self.by_request
-            .retain(|id, (_, state)| *state != State::Settled || recorded.iter().any(|it| it.request_id == *id));
+        let strangers: Vec<_> = recorded.iter().filter(|it| self.state(it).is_none()).cloned().collect();
+        strangers.iter().for_each(|intent| self.set(intent, State::Unknown));
+        let is_recorded = |intent: &Intent| recorded.iter().any(|it| it.request_id == intent.request_id);
+        self.sent.retain(|(intent, state)| *state != State::Settled || is_recorded(intent));
+        self.sent.shrink_to_fit();
         if retry_now {
             self.failures.values_mut().for_each(|failure| failure.retry_at = Timestamp::MIN);
         }
         let mut flight = Flight { failures: self.failures.clone(), ..Flight::default() };
-        for (intent, state) in self.by_request.values() {
+        for (intent, state) in &self.sent {
             match state {
                 State::Running | State::Repeating => _ = flight.running.insert(intent.target.clone(), intent.verb),
                 State::Unknown => _ = flight.unknown.insert(intent.target.clone()),
@@ -62,7 +62,7 @@ impl Writes {
 
     pub(super) fn start(&mut self, intent: &Intent) {
         let state = if self.is_unknown(intent) { State::Repeating } else { State::Running };
-        self.by_request.insert(intent.request_id, (intent.clone(), state));
+        self.set(intent, state);
     }
 
     pub(super) fn is_repeat(&self, intent: &Intent) -> bool {
@@ -71,9 +71,7 @@ impl Writes {
 
     /// Whether this very attempt is still in doubt. A repeat has its own time, and takes over.
     pub(super) fn is_in_doubt(&self, intent: &Intent) -> bool {
-        self.by_request
-            .get(&intent.request_id)
-            .is_some_and(|(known, state)| known == intent && *state == State::Unknown)
+        self.sent.iter().any(|(known, state)| known == intent && *state == State::Unknown)
     }
 
     /// Its operation has been found. Returns whether the caller is the one to follow it.
@@ -92,7 +90,7 @@ impl Writes {
 
     /// It was not sent after all. The next pass finds it in the record, as a new leader would.
     pub(super) fn withhold(&mut self, intent: &Intent) {
-        self.by_request.remove(&intent.request_id);
+        self.sent.retain(|(known, _)| known.request_id != intent.request_id);
     }
 
     /// It is over, and nothing is known of how it went.
@@ -135,11 +133,14 @@ impl Writes {
     }
 
     fn state(&self, intent: &Intent) -> Option<State> {
-        self.by_request.get(&intent.request_id).map(|(_, state)| *state)
+        self.sent.iter().find(|(known, _)| known.request_id == intent.request_id).map(|(_, state)| *state)
     }
 
     fn set(&mut self, intent: &Intent, state: State) {
-        self.by_request.insert(intent.request_id, (intent.clone(), state));
+        match self.sent.iter_mut().find(|(known, _)| known.request_id == intent.request_id) {
+            Some(known) => *known = (intent.clone(), state),
+            None => self.sent.push((intent.clone(), state)),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use super::feed::{Changes, Feed};
 use super::pace::{self, Demand};
 use super::{FeedKey, Identity, Interest, Known, Observer};
 
-const READS_AT_ONCE: usize = 16;
+pub(crate) const READS_AT_ONCE: usize = 16;
 
 impl Observer {
     pub(super) fn start_feed(self: &Arc<Self>, known: &mut Known, key: FeedKey) {
@@ -29,7 +29,11 @@ impl Observer {
             _ => return,
         }
         let started = Instant::now();
-        let listing = match self.google(&key.identity).list(&key.collection).await {
+        let keep = |item| {
+            let cached = self.lock().feeds.get(key).and_then(|feed| feed.copy_of(&key.collection, &item));
+            cached.unwrap_or_else(|| Arc::new(item))
+        };
+        let listing = match self.google(&key.identity).list_with(&key.collection, keep).await {
             // What has lost its parent has no items: the pools of a deleted cluster.
             Err(error) if error.is_not_found() && key.collection.parent().is_some() => Ok(Listing::whole(Vec::new())),
             listing => listing.inspect_err(|error| tracing::warn!(collection = %key.collection, %error, "cannot list")),
@@ -91,6 +95,7 @@ impl Known {
             hurry: wanted(Interest::Hurry),
             behind: (feed.behind || feed.is_troubled() || wanted(Interest::Expect)) && !refused,
             since_stirred: listed.saturating_duration_since(feed.stirred),
+            items: feed.len(),
         })
     }
 

@@ -118,6 +118,15 @@ impl Feed {
         self.check().map(|()| family.map(|(_, item)| item.clone()).collect())
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// The cached copy of an item, if it is the same.
+    pub(super) fn copy_of(&self, collection: &Collection, item: &Resource) -> Option<Arc<Resource>> {
+        self.items.get(&item_key(collection, item)).filter(|cached| ***cached == *item).cloned()
+    }
+
     pub(super) fn check(&self) -> Result<(), Unread> {
         match self.trouble.as_ref().and_then(Trouble::report) {
             Some(error) => Err(Unread::Failed(error.clone())),
@@ -140,7 +149,7 @@ impl Feed {
         &mut self,
         collection: &Collection,
         started: Instant,
-        listing: Result<Listing, ApiError>,
+        listing: Result<Listing<Arc<Resource>>, ApiError>,
         watches: impl Fn(&str) -> bool,
     ) -> Changes {
         let before = (self.check(), self.complete);
@@ -163,9 +172,9 @@ impl Feed {
                 for item in listing.items {
                     let key = item_key(collection, &item);
                     if !self.read.contains_key(&key.1) {
-                        let kept = old.remove(&key).filter(|kept| **kept == item);
-                        changes.items.extend(kept.is_none().then(|| key.clone()));
-                        self.items.insert(key, kept.unwrap_or_else(|| Arc::new(item)));
+                        let is_same = old.remove(&key).is_some_and(|old| Arc::ptr_eq(&old, &item) || old == item);
+                        changes.items.extend((!is_same).then(|| key.clone()));
+                        self.items.insert(key, item);
                     }
                 }
                 for (key, item) in old {
@@ -235,8 +244,8 @@ mod tests {
         InstanceGroupManager { name: "a".into(), target_size: Some(size), ..Default::default() }.into()
     }
 
-    fn listing(items: impl IntoIterator<Item = Resource>) -> Result<Listing, ApiError> {
-        Ok(Listing::whole(items.into_iter().collect()))
+    fn listing(items: impl IntoIterator<Item = Resource>) -> Result<Listing<Arc<Resource>>, ApiError> {
+        Ok(Listing::whole(items.into_iter().map(Arc::new).collect()))
     }
 
     fn feed_with_a_group() -> Feed {

@@ -22,6 +22,7 @@ use slicekeeper_api::CapacityReservation;
 use slicekeeper_plan::pass::{ObjectKey, TextRef};
 use tokio::sync::watch;
 
+pub(crate) use cloud::READS_AT_ONCE;
 pub(crate) use feed::{FeedKey, Identity};
 pub(crate) use interest::Interest;
 pub(crate) use objects::{Objects, Tenancy, follow_objects};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use slicekeeper_wire::{Collection, ResourceKind as Kind};
 
 const QUICKEST: Duration = Duration::from_millis(100);
+const PAUSE_PER_ITEM: Duration = Duration::from_micros(400);
 
 /// What is known of a collection's readers.
 #[derive(Clone, Copy)]
@@ -14,6 +15,7 @@ pub(super) struct Demand {
     /// A reader says that the list is behind, something that it follows has changed, or it could not be read.
     pub(super) behind: bool,
     pub(super) since_stirred: Duration,
+    pub(super) items: usize,
 }
 
 /// The pause between two lists. It starts short when something has just happened, and grows with the quiet.
@@ -27,7 +29,8 @@ pub(super) fn pause(collection: &Collection, demand: Demand, last_list_took: Dur
         _ => resting,
     };
     // However large a collection grows, listing it takes a bounded share of the time.
-    pause.max(last_list_took.saturating_mul(3).min(Duration::from_secs(8)))
+    let by_size = PAUSE_PER_ITEM.saturating_mul(demand.items.try_into().unwrap_or(u32::MAX));
+    pause.max(last_list_took.saturating_mul(3).max(by_size).min(Duration::from_secs(8)))
 }
 
 /// The longest pause while a reader waits for something, and the pause at rest.

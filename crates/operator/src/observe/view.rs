@@ -43,8 +43,10 @@ impl<'a> View<'a> {
         self.read.borrow_mut().insert(interest);
     }
 
+    /// The feed's own key where it has one, so that all of its readers share one copy.
     fn key(&self, collection: &Collection) -> FeedKey {
-        FeedKey { identity: self.identity.clone(), collection: collection.clone() }
+        let key = FeedKey { identity: self.identity.clone(), collection: collection.clone() };
+        self.known.feeds.get_key_value(&key).map_or(key, |(shared, _)| shared.clone())
     }
 
     fn feed(&self, collection: &Collection, interest: impl FnOnce(FeedKey) -> Interest) -> Result<&'a Feed, Unread> {

@@ -13,7 +13,7 @@ use prometheus_client::registry::Registry;
 use slicekeeper_api::Kind;
 use slicekeeper_gcp::Observation;
 
-use super::census::Census;
+use super::gauges::Gauges;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -22,7 +22,7 @@ const SECONDS_TO_READY: [f64; 11] = [1., 5., 15., 60., 180., 600., 1800., 3600.,
 
 pub(crate) struct Metrics {
     registry: Registry,
-    pub(crate) census: Arc<Census>,
+    pub(crate) gauges: Arc<Gauges>,
     ready: AtomicBool,
     leader: Gauge,
     calls: Family<Labels<2>, Counter>,
@@ -36,7 +36,7 @@ impl Metrics {
     pub(crate) fn new() -> Arc<Self> {
         let mut metrics = Self {
             registry: Registry::with_prefix("slicekeeper"),
-            census: Arc::default(),
+            gauges: Arc::default(),
             ready: AtomicBool::new(false),
             leader: Gauge::default(),
             calls: Family::default(),
@@ -45,7 +45,7 @@ impl Metrics {
             repairs: Family::default(),
             time_to_ready: Family::new_with_constructor(|| Histogram::new(SECONDS_TO_READY)),
         };
-        let Self { registry, census, leader, calls, throttled, passes, repairs, time_to_ready, .. } = &mut metrics;
+        let Self { registry, gauges, leader, calls, throttled, passes, repairs, time_to_ready, .. } = &mut metrics;
         registry.register("leader", "Whether this replica is the one at work", leader.clone());
         registry.register("google_calls", "Calls to Google, retries included", calls.clone());
         registry.register(
@@ -56,7 +56,7 @@ impl Metrics {
         registry.register("passes", "Passes over objects", passes.clone());
         registry.register("repairs", "Outages for which slicekeeper began to rebuild hardware", repairs.clone());
         registry.register("time_to_ready_seconds", "How long an object was not Ready", time_to_ready.clone());
-        registry.register_collector(Box::new(census.clone()));
+        registry.register_collector(Box::new(gauges.clone()));
         Arc::new(metrics)
     }
 

@@ -1,6 +1,6 @@
 //! Logs, metrics, and the HTTP endpoints for probes and scrapes.
 
-mod census;
+mod gauges;
 mod logs;
 mod metrics;
 

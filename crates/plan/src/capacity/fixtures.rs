@@ -8,7 +8,7 @@ use slicekeeper_api::{CapacityReservation, Kind};
 use slicekeeper_wire::{Resource, ResourceId};
 
 use super::{Binding, Supply};
-use crate::pass::{Claim, Claimant, Flight, Look, Notice, ObjectKey, Pass, Posted, Snapshot, Stand};
+use crate::pass::{Claim, Claimant, Look, Notice, ObjectKey, Pass, Posted, Snapshot, Stand};
 use crate::testing::{installation, now, object};
 
 /// A resource in the usual project and zone, such as `reservations/v6e`, or one with a whole path.
@@ -92,9 +92,9 @@ pub(crate) fn post(world: &mut Snapshot, notices: impl IntoIterator<Item = Poste
 
 /// What a consumer in the usual project and zone sees of a reservation, when it has to say who holds it.
 pub(crate) fn supply(world: &Snapshot, path: &str) -> Supply {
-    let (installation, flight) = (installation(), Flight::default());
+    let installation = installation();
     let reader: CapacityReservation = object("reader", "{zone: us-east5-b, existing: {name: v6e}}");
-    let pass = Pass::new(&reader, &installation, &flight, now()).unwrap();
+    let pass = Pass::new(&reader, &installation, now()).unwrap();
     let look = Look::new(&pass, world, world);
     look.note_shortage("");
     let binding = Binding { path: path.parse().unwrap(), placement: None, referenced: None };

@@ -4,7 +4,7 @@
 //! that a request would fit, and its [`Queue`] says whose turn it is. These gate new requests only; nothing here
 //! takes hardware away. The ledger says who holds it.
 
-pub mod blocks;
+pub(crate) mod blocks;
 mod census;
 #[cfg(test)]
 pub(crate) mod fixtures;
@@ -21,12 +21,12 @@ mod term;
 mod tests;
 
 pub(crate) use ledger::Ledger;
-pub use path::ReservationPath;
-pub use queue::Queue;
+pub(crate) use path::ReservationPath;
+pub(crate) use queue::Queue;
 pub(crate) use reading::{Reading, wrong_zone, zone_elsewhere};
-pub use source::{Binding, Referenced, Source};
-pub use stock::Stock;
+pub(crate) use source::{Binding, Referenced, Source};
+pub(crate) use stock::Stock;
 pub(crate) use stock::reserved_family;
-pub use supply::Supply;
+pub(crate) use supply::Supply;
 pub(crate) use supply::project_number;
 pub(crate) use term::{Stage, Term, ended};

@@ -7,7 +7,7 @@ use slicekeeper_wire::compute::{ConsumeReservationType, ReservationAffinity};
 use slicekeeper_wire::{Collection, Project, ResourceId, Zone};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ReservationPath {
+pub(crate) struct ReservationPath {
     /// `None` is the consumer's own project.
     pub owner: Option<Project>,
     pub name: String,
@@ -21,38 +21,38 @@ pub struct ReservationPath {
     "write NAME or projects/OWNER/reservations/NAME, optionally followed by /reservationBlocks/BLOCK and \
      /reservationSubBlocks/SUB_BLOCK"
 )]
-pub struct InvalidPath;
+pub(crate) struct InvalidPath;
 
 impl ReservationPath {
-    pub fn named(owner: Option<Project>, name: impl Into<String>) -> Self {
+    pub(crate) fn named(owner: Option<Project>, name: impl Into<String>) -> Self {
         Self { owner, name: name.into(), block: None, sub_block: None }
     }
 
     /// The reservation that a live template, VM or pool names.
-    pub fn in_affinity(affinity: Option<&ReservationAffinity>) -> Option<Self> {
+    pub(crate) fn in_affinity(affinity: Option<&ReservationAffinity>) -> Option<Self> {
         let specific = affinity.filter(|it| it.consume_reservation_type == ConsumeReservationType::SpecificReservation);
         specific?.values.first()?.parse().ok()
     }
 
-    pub fn affinity(&self) -> ReservationAffinity {
+    pub(crate) fn affinity(&self) -> ReservationAffinity {
         ReservationAffinity::specific(self.to_string())
     }
 
     /// The shortest spelling for a consumer in `project`, so that two spellings of one reservation compare equal.
-    pub fn seen_from(self, project: &Project) -> Self {
+    pub(crate) fn seen_from(self, project: &Project) -> Self {
         Self { owner: self.owner.filter(|owner| owner != project), ..self }
     }
 
-    pub fn owner_or<'a>(&'a self, project: &'a Project) -> &'a Project {
+    pub(crate) fn owner_or<'a>(&'a self, project: &'a Project) -> &'a Project {
         self.owner.as_ref().unwrap_or(project)
     }
 
-    pub fn id(&self, project: &Project, zone: &Zone) -> ResourceId {
+    pub(crate) fn id(&self, project: &Project, zone: &Zone) -> ResourceId {
         Collection::reservations(self.owner_or(project), zone).id(&self.name)
     }
 
     /// `projects/OWNER/reservations/NAME`, as statuses and policies write it.
-    pub fn whole(&self, project: &Project) -> String {
+    pub(crate) fn whole(&self, project: &Project) -> String {
         Self::named(Some(self.owner_or(project).clone()), &self.name).to_string()
     }
 }

@@ -15,7 +15,7 @@ use crate::pass::Blocker;
 impl Supply {
     /// Checks all but room, which is the [`Queue`](super::Queue)'s to give. `local_ssds` is the number that each VM
     /// will have.
-    pub fn preflight(&self, shape: &Shape, local_ssds: u32, api: Api, now: Timestamp) -> Result<(), Blocker> {
+    pub(crate) fn preflight(&self, shape: &Shape, local_ssds: u32, api: Api, now: Timestamp) -> Result<(), Blocker> {
         let (term, referenced) = (self.term(), self.binding.referenced.as_ref());
         if let Some(object) = referenced.filter(|object| self.id.scope().zone() != Some(&object.zone)) {
             return Err(wrong_zone(&self.id, &object.zone));

@@ -21,7 +21,7 @@ use crate::pass::{Blocker, Board, Claim, Claimant, ObjectKey, Posted, Stand, Top
 
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
-pub struct Queue<'a> {
+pub(crate) struct Queue<'a> {
     reservation: ResourceId,
     /// `None` where the reservation cannot be read, and Google alone decides.
     stock: Option<Stock>,
@@ -90,7 +90,7 @@ impl<'a> Queue<'a> {
     }
 
     /// Whether the request that `holder` has claimed as `Waiting` may go to Google now.
-    pub fn turn(&self, holder: &ResourceId) -> Result<(), Blocker> {
+    pub(crate) fn turn(&self, holder: &ResourceId) -> Result<(), Blocker> {
         match self.stock.zip(self.held_back.get(holder)) {
             Some((stock, &(place, needed))) => {
                 let homeless = self.floor.as_ref().filter(|floor| needed <= self.left && floor.has_refused(holder));
@@ -115,19 +115,19 @@ impl<'a> Queue<'a> {
     }
 
     /// The place in line of one who has to wait; 1 is next.
-    pub fn place(&self, holder: &ResourceId) -> Option<u32> {
+    pub(crate) fn place(&self, holder: &ResourceId) -> Option<u32> {
         self.held_back.get(holder).map(|&(place, _)| place)
     }
 
     /// Why one more of this shape does not fit, for a request that is not ours to queue, such as the autoscaler's.
-    pub fn shortage(&self, shape: &Shape) -> Option<Blocker> {
+    pub(crate) fn shortage(&self, shape: &Shape) -> Option<Blocker> {
         let stock = self.stock?;
         let needed = stock.either(shape.chips(), shape.hosts());
         (needed > stock.free()).then(|| self.exhausted(&stock, needed, ""))
     }
 
     /// The same for an amount, given in both units, that may not come out of what others were promised.
-    pub fn shortage_after_promises(&self, chips: u32, vms: u32) -> Option<Blocker> {
+    pub(crate) fn shortage_after_promises(&self, chips: u32, vms: u32) -> Option<Blocker> {
         let stock = self.stock?;
         let needed = stock.either(chips, vms);
         (needed > self.left).then(|| self.exhausted(&stock, needed, ""))

@@ -14,7 +14,7 @@ use crate::pass::{Blocker, Invalid, Look, Notice, ObjectKey, Pass, Reconciled, R
 use crate::policy::Want;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Source {
+pub(crate) enum Source {
     Reservation(Box<Binding>),
     Spot,
     FlexStart { max_run: Option<SignedDuration>, renew: bool },
@@ -25,7 +25,7 @@ pub enum Source {
 
 /// A named reservation.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Binding {
+pub(crate) struct Binding {
     /// In its shortest spelling.
     pub path: ReservationPath,
     pub placement: Option<Placement>,
@@ -34,7 +34,7 @@ pub struct Binding {
 
 /// The `CapacityReservation` that a `reservationRef` names.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Referenced {
+pub(crate) struct Referenced {
     pub key: ObjectKey,
     pub zone: Zone,
     /// What that object waits for, which explains a reservation that does not exist yet.
@@ -48,7 +48,7 @@ pub struct Referenced {
 impl Source {
     /// A failure here need not halt the pass: a slice that runs is still reported and repaired when the object that it
     /// refers to has gone.
-    pub fn resolve<K: Reconciled>(pass: &Pass<K>, capacity: &Capacity, look: &Look) -> Result<Self, Blocker> {
+    pub(crate) fn resolve<K: Reconciled>(pass: &Pass<K>, capacity: &Capacity, look: &Look) -> Result<Self, Blocker> {
         Ok(match capacity.choice().ok_or("set exactly one way to buy").in_field("capacity")? {
             CapacityChoice::ReservationRef(reference) => {
                 Self::Reservation(Box::new(Binding::follow(pass, reference, look)?))
@@ -67,11 +67,11 @@ impl Source {
         })
     }
 
-    pub fn binding(&self) -> Option<&Binding> {
+    pub(crate) fn binding(&self) -> Option<&Binding> {
         if let Self::Reservation(binding) = self { Some(binding) } else { None }
     }
 
-    pub fn capacity_type(&self) -> CapacityType {
+    pub(crate) fn capacity_type(&self) -> CapacityType {
         match self {
             Self::Reservation(_) => CapacityType::Reservation,
             Self::Spot => CapacityType::Spot,
@@ -83,7 +83,7 @@ impl Source {
     }
 
     /// For the catalog's warning about ways to buy that Google does not list.
-    pub fn purchase(&self) -> Purchase {
+    pub(crate) fn purchase(&self) -> Purchase {
         match self {
             Self::Reservation(_) | Self::AnyReservation => Purchase::Reservation,
             Self::Spot | Self::Preemptible => Purchase::Spot,
@@ -92,24 +92,28 @@ impl Source {
         }
     }
 
-    pub fn wants(&self, project: &Project) -> Vec<Want> {
+    pub(crate) fn wants(&self, project: &Project) -> Vec<Want> {
         let binding = self.binding().map(|binding| binding.wants(project));
         [Want::CapacityType(self.capacity_type())].into_iter().chain(binding.into_iter().flatten()).collect()
     }
 
     /// Like [`notice`](Self::notice), for a spec that does not resolve.
-    pub fn reference_in(capacity: &Capacity, consumer: &ObjectKey) -> Option<Notice> {
+    pub(crate) fn reference_in(capacity: &Capacity, consumer: &ObjectKey) -> Option<Notice> {
         Some(Notice::Refers(key_of(capacity.reservation_ref.as_ref()?, consumer)))
     }
 
     /// Keeps the referenced object from deleting its reservation.
-    pub fn notice(&self) -> Option<Notice> {
+    pub(crate) fn notice(&self) -> Option<Notice> {
         Some(Notice::Refers(self.binding()?.referenced.as_ref()?.key.clone()))
     }
 }
 
 impl Binding {
-    pub fn follow<K: Reconciled>(pass: &Pass<K>, reference: &ReservationRef, look: &Look) -> Result<Self, Blocker> {
+    pub(crate) fn follow<K: Reconciled>(
+        pass: &Pass<K>,
+        reference: &ReservationRef,
+        look: &Look,
+    ) -> Result<Self, Blocker> {
         let key = key_of(reference, &pass.key);
         let (path, referenced) = match look.world().reservation_object(&key.namespace, &key.name) {
             Some(object) => {
@@ -137,7 +141,7 @@ impl Binding {
             || (self.placement.is_some() && self.path == ReservationPath { block, sub_block: None, ..live.clone() })
     }
 
-    pub fn wants(&self, project: &Project) -> Vec<Want> {
+    pub(crate) fn wants(&self, project: &Project) -> Vec<Want> {
         let reservation =
             Want::Reservation { owner: self.path.owner_or(project).clone(), name: self.path.name.clone() };
         [reservation].into_iter().chain(self.referenced.iter().map(|it| Want::Reference(it.key.clone()))).collect()
@@ -190,7 +194,7 @@ fn reservation_of(
 
 impl Referenced {
     /// Whether an object has changed in anything that its consumers read.
-    pub fn differs(before: &CapacityReservation, after: &CapacityReservation) -> bool {
+    pub(crate) fn differs(before: &CapacityReservation, after: &CapacityReservation) -> bool {
         let read = |object: &CapacityReservation| {
             let status = object.status.as_ref();
             status.map(|it| (it.summary.pending.clone(), it.reservation_name.clone(), it.project.clone()))

@@ -8,7 +8,7 @@ use crate::catalog;
 use crate::pass::Claim;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stock {
+pub(crate) struct Stock {
     pub unit: UsageUnit,
     pub total: u32,
     /// Below `total` while the reservation is degraded.
@@ -17,7 +17,7 @@ pub struct Stock {
 }
 
 impl Stock {
-    pub fn of(reservation: &Reservation) -> Self {
+    pub(crate) fn of(reservation: &Reservation) -> Self {
         if let Some(aggregate) = &reservation.aggregate_reservation {
             let total = aggregate.reserved_chips();
             return Self { unit: UsageUnit::Chips, total, usable: total, used: aggregate.used_chips() };
@@ -28,21 +28,21 @@ impl Stock {
         Self { unit: UsageUnit::Vms, total, usable, used: specific.in_use_count.count() }
     }
 
-    pub fn free(&self) -> u32 {
+    pub(crate) fn free(&self) -> u32 {
         self.usable.saturating_sub(self.used)
     }
 
-    pub fn amount(&self, claim: &Claim) -> u32 {
+    pub(crate) fn amount(&self, claim: &Claim) -> u32 {
         self.either(claim.chips, claim.vms)
     }
 
     /// Whichever of the two is in this reservation's unit.
-    pub fn either<T>(&self, chips: T, vms: T) -> T {
+    pub(crate) fn either<T>(&self, chips: T, vms: T) -> T {
         if self.unit == UsageUnit::Chips { chips } else { vms }
     }
 
     /// "16 chips", "1 VM".
-    pub fn show(&self, amount: u32) -> String {
+    pub(crate) fn show(&self, amount: u32) -> String {
         format!("{amount} {}{}", self.either("chip", "VM"), if amount == 1 { "" } else { "s" })
     }
 }

@@ -10,11 +10,10 @@ use slicekeeper_wire::{Collection, Project, ResourceId, Zone};
 use super::blocks::Layout;
 use super::census::Census;
 use super::{Binding, Ledger, Queue, Reading, Stock, Term};
-use crate::catalog::Shape;
-use crate::pass::{Blocker, Board, Claim, Decision, Fact, Halt, Look, Notice, Reconciled, Stand};
+use crate::pass::{Blocker, Board, Decision, Fact, Halt, Look, Reconciled};
 
 #[derive(Clone, Debug)]
-pub struct Supply {
+pub(crate) struct Supply {
     pub id: ResourceId,
     pub(super) binding: Binding,
     /// The consumer's project: its id, and its number where that could be read.
@@ -30,7 +29,7 @@ pub struct Supply {
 
 impl Supply {
     /// Reads the reservation that a consumer in `project` and `zone` names. It halts only to wait for the answer.
-    pub fn observe(binding: &Binding, project: &Project, zone: &Zone, look: &Look) -> Result<Self, Halt> {
+    pub(crate) fn observe(binding: &Binding, project: &Project, zone: &Zone, look: &Look) -> Result<Self, Halt> {
         let id = binding.path.id(project, zone);
         let (reading, request) = Reading::take(&id, look)?;
         let (mut number, mut census, mut layout) = (None, Census::default(), Ok(None));
@@ -50,7 +49,7 @@ impl Supply {
         Ok(Self { id, binding: binding.clone(), consumer: (project.clone(), number), reading, request, census, layout })
     }
 
-    pub fn reservation(&self) -> Option<&Reservation> {
+    pub(crate) fn reservation(&self) -> Option<&Reservation> {
         self.reading.reservation()
     }
 
@@ -58,15 +57,15 @@ impl Supply {
         self.layout.as_ref().ok()?.as_ref()
     }
 
-    pub fn request(&self) -> Option<&FutureReservation> {
+    pub(crate) fn request(&self) -> Option<&FutureReservation> {
         self.request.as_ref()
     }
 
-    pub fn stock(&self) -> Option<Stock> {
+    pub(crate) fn stock(&self) -> Option<Stock> {
         self.reservation().map(Stock::of)
     }
 
-    pub fn end(&self) -> Option<Timestamp> {
+    pub(crate) fn end(&self) -> Option<Timestamp> {
         self.term().end()
     }
 
@@ -74,20 +73,18 @@ impl Supply {
         Term { name: self.id.name(), reservation: self.reservation(), request: self.request() }
     }
 
-    /// The notice for one replica. Claim `Waiting` only for a request that passes [`preflight`](Self::preflight), so that
-    /// one that can never be sent holds up nobody.
-    pub fn claim(&self, holder: &ResourceId, shape: &Shape, stand: Stand) -> Notice {
-        let (chips, vms) = (shape.chips(), shape.hosts());
-        Notice::Claim(Claim { reservation: self.id.clone(), holder: holder.clone(), chips, vms, stand })
-    }
-
     /// The line of everyone who waits for this reservation.
-    pub fn queue<'a>(&self, board: &'a dyn Board, now: Timestamp) -> Queue<'a> {
+    pub(crate) fn queue<'a>(&self, board: &'a dyn Board, now: Timestamp) -> Queue<'a> {
         Queue::new(&self.id, self.stock(), self.layout(), self.census.clone(), board, now)
     }
 
     /// Adds `ReservationVerified`, the warning ahead of the end, and wake-ups for the start and the end.
-    pub fn report<K: Reconciled>(&self, preflight: &Result<(), Blocker>, now: Timestamp, decision: &mut Decision<K>) {
+    pub(crate) fn report<K: Reconciled>(
+        &self,
+        preflight: &Result<(), Blocker>,
+        now: Timestamp,
+        decision: &mut Decision<K>,
+    ) {
         let (verified, name) = (ConditionType::ReservationVerified, self.id.name());
         decision.facts.push(match (&self.reading, preflight) {
             (Reading::Forbidden(blocker) | Reading::Failed(blocker), _) => {

@@ -7,7 +7,7 @@ use super::shape::Shape;
 
 /// A Google API that builds accelerators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Api {
+pub(crate) enum Api {
     /// TPU slices in a managed instance group.
     #[strum(to_string = "Compute Engine")]
     ComputeEngine,
@@ -29,7 +29,7 @@ impl Api {
 
 /// A way to get hardware.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Purchase {
+pub(crate) enum Purchase {
     #[strum(to_string = "on demand")]
     OnDemand,
     #[strum(to_string = "as Spot")]
@@ -49,7 +49,7 @@ pub enum Purchase {
 
 /// Google's published limits on one calendar-mode request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Calendar {
+pub(crate) struct Calendar {
     /// The least time between the request and its start.
     pub min_lead: SignedDuration,
     /// How far ahead Google shows availability.
@@ -67,7 +67,7 @@ const fn days(days: i64) -> SignedDuration {
 
 impl Shape {
     /// Refuses an API that cannot build this shape, and names the kind that can.
-    pub fn served_by(&self, api: Api) -> Result<(), ShapeError> {
+    pub(crate) fn served_by(&self, api: Api) -> Result<(), ShapeError> {
         let apis = self.generation().map_or(&[Api::Gke][..], |generation| generation.apis);
         let kinds = || either(apis.iter().filter(|&&other| other != api).map(|other| other.kind()));
         let problem = if !self.is_tpu() && api != Api::Gke {
@@ -94,14 +94,14 @@ impl Shape {
     }
 
     /// Warns of a zone where Google lists no such TPU.
-    pub fn zone_warning(&self, zone: &str) -> Option<String> {
+    pub(crate) fn zone_warning(&self, zone: &str) -> Option<String> {
         let generation = self.generation().filter(|it| !it.zones.is_empty() && !it.zones.contains(&zone))?;
         let (name, zones) = (generation.name, generation.zones.join(", "));
         Some(format!("Google does not list {name} in {}; it lists {zones}", zone.escape_debug()))
     }
 
     /// Warns of a way to buy that Google does not list for this shape.
-    pub fn purchase_warning(&self, purchase: Purchase) -> Option<String> {
+    pub(crate) fn purchase_warning(&self, purchase: Purchase) -> Option<String> {
         let offered = self.generation().map(|it| it.purchases).or_else(|| Some(self.gpu_machine()?.purchases))?;
         if offered.contains(&purchase) {
             return None;
@@ -114,7 +114,7 @@ impl Shape {
         Some(format!("Google does not offer {name} {purchase}, only {offered}{}", larger.unwrap_or_default()))
     }
 
-    pub fn calendar(&self) -> Calendar {
+    pub(crate) fn calendar(&self) -> Calendar {
         let (lead_hours, horizon) = if self.is_tpu() { (6, days(120)) } else { (87, days(60)) };
         Calendar {
             min_lead: SignedDuration::from_hours(lead_hours),
@@ -125,7 +125,7 @@ impl Shape {
     }
 
     /// Warns of a calendar request for `count` slices or VMs, if Google lists no request of that size.
-    pub fn calendar_size_warning(&self, count: u32) -> Option<String> {
+    pub(crate) fn calendar_size_warning(&self, count: u32) -> Option<String> {
         let times = |each: u32| u64::from(count) * u64::from(each);
         let (chips, vms) = (times(self.chips()), times(self.hosts()));
         if self.is_tpu() {

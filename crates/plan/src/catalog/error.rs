@@ -49,7 +49,7 @@ impl ShapeError {
     }
 
     /// True when the hardware is known but its chips cannot be laid out that way; false for a bad name.
-    pub fn is_topology(&self) -> bool {
+    pub(crate) fn is_topology(&self) -> bool {
         self.arithmetic
     }
 }

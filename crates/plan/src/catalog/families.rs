@@ -12,7 +12,6 @@ pub(super) struct Family {
     pub machines: &'static [Machine],
     /// The GPUs are attached to a general-purpose machine and do not come with it.
     pub attached: bool,
-    pub boot_disk: &'static str,
     /// The NVLink domain that a workload policy can ask for.
     pub domain: Option<Topology>,
     pub retired_on: Option<&'static str>,
@@ -70,24 +69,12 @@ const fn common(name: &'static str, gpus: u32) -> Machine {
 }
 
 const fn family(name: &'static str, accelerator_type: &'static str, machines: &'static [Machine]) -> Family {
-    Family {
-        name,
-        accelerator_type,
-        machines,
-        attached: false,
-        boot_disk: "pd-balanced",
-        domain: None,
-        retired_on: None,
-    }
+    Family { name, accelerator_type, machines, attached: false, domain: None, retired_on: None }
 }
 
 impl Family {
     const fn on_n1(self) -> Self {
         Self { attached: true, ..self }
-    }
-
-    const fn on_hyperdisk(self) -> Self {
-        Self { boot_disk: "hyperdisk-balanced", ..self }
     }
 
     const fn in_racks_of(self, gpus: u32) -> Self {
@@ -159,12 +146,10 @@ pub(super) static FAMILIES: &[Family] = &[
         ],
     ),
     family("h100-mega", "nvidia-h100-mega-80gb", &[machine("a3-megagpu-8g", 8, 16, EVERY_WAY)]),
-    family("h200", "nvidia-h200-141gb", &[machine("a3-ultragpu-8g", 8, 32, SCARCE)]).on_hyperdisk(),
-    family("b200", "nvidia-b200", &[machine("a4-highgpu-8g", 8, 32, SCARCE)]).on_hyperdisk(),
-    family("gb200", "nvidia-gb200", &[machine("a4x-highgpu-4g", 4, 4, &[Reservation])]).on_hyperdisk().in_racks_of(72),
-    family("gb300", "nvidia-gb300", &[machine("a4x-maxgpu-4g-metal", 4, 4, &[Reservation])])
-        .on_hyperdisk()
-        .in_racks_of(72),
+    family("h200", "nvidia-h200-141gb", &[machine("a3-ultragpu-8g", 8, 32, SCARCE)]),
+    family("b200", "nvidia-b200", &[machine("a4-highgpu-8g", 8, 32, SCARCE)]),
+    family("gb200", "nvidia-gb200", &[machine("a4x-highgpu-4g", 4, 4, &[Reservation])]).in_racks_of(72),
+    family("gb300", "nvidia-gb300", &[machine("a4x-maxgpu-4g-metal", 4, 4, &[Reservation])]).in_racks_of(72),
     family(
         "rtx-pro-6000",
         "nvidia-rtx-pro-6000",
@@ -174,6 +159,5 @@ pub(super) static FAMILIES: &[Family] = &[
             common("g4-standard-192", 4),
             common("g4-standard-384", 8),
         ],
-    )
-    .on_hyperdisk(),
+    ),
 ];

@@ -24,7 +24,6 @@ pub struct Generation {
     pub(super) cloud_tpu: Option<CloudTpuNames>,
     pub(super) kinetic: Option<Kinetic>,
     pub(super) image: Option<Image>,
-    pub(super) boot_disk: Option<&'static str>,
     pub(super) gke_workload_policy: bool,
     pub(super) all_capacity: Option<AllCapacity>,
     pub(super) purchases: &'static [Purchase],
@@ -60,21 +59,21 @@ pub(super) struct Kinetic {
 
 /// A boot image family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Image {
+pub(crate) struct Image {
     pub project: &'static str,
     pub family: &'static str,
 }
 
 impl Image {
     /// The best guess for hardware that is newer than the catalog.
-    pub fn newest() -> Self {
+    pub(crate) fn newest() -> Self {
         GENERATIONS.iter().rev().find_map(|generation| generation.image).unwrap_or(UBUNTU_2204)
     }
 }
 
 /// The physical layout of an All Capacity reservation, whose blocks count hosts and not VMs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AllCapacity {
+pub(crate) struct AllCapacity {
     pub chips_per_physical_host: u32,
     pub hosts_per_sub_block: u32,
     pub max_sub_blocks_per_block: u32,
@@ -83,7 +82,7 @@ pub struct AllCapacity {
 }
 
 impl AllCapacity {
-    pub fn chips_per_sub_block(self) -> u32 {
+    pub(crate) fn chips_per_sub_block(self) -> u32 {
         self.chips_per_physical_host * self.hosts_per_sub_block
     }
 }
@@ -94,7 +93,7 @@ impl Generation {
         self.name
     }
 
-    pub fn all_capacity(&self) -> Option<AllCapacity> {
+    pub(crate) fn all_capacity(&self) -> Option<AllCapacity> {
         self.all_capacity
     }
 
@@ -169,7 +168,6 @@ pub(super) const UNLISTED: Generation = Generation {
     cloud_tpu: None,
     kinetic: None,
     image: None,
-    boot_disk: None,
     gke_workload_policy: true,
     all_capacity: None,
     purchases: &[OnDemand, Spot, FlexStart, Reservation, Calendar],
@@ -273,7 +271,6 @@ pub(super) static GENERATIONS: &[Generation] = &[
         cloud_tpu: Some(CloudTpuNames { type_prefix: "v5p", config_type: "V5P", runtime: "v2-alpha-tpuv5" }),
         kinetic: Some(Kinetic { default_chips: 8, sizes: &[8, 16, 32], splits_hosts: false }),
         image: Some(UBUNTU_2204),
-        boot_disk: Some("pd-balanced"),
         gke_workload_policy: false,
         zones: &["europe-west4-b", "us-central1-a", "us-east5-a"],
         ..UNLISTED
@@ -292,7 +289,6 @@ pub(super) static GENERATIONS: &[Generation] = &[
         cloud_tpu: Some(CloudTpuNames { type_prefix: "v6e", config_type: "V6E", runtime: "v2-alpha-tpuv6e" }),
         kinetic: Some(Kinetic { default_chips: 8, sizes: &[8, 16], splits_hosts: true }),
         image: Some(UBUNTU_2204),
-        boot_disk: Some("hyperdisk-balanced"),
         gke_workload_policy: false,
         all_capacity: Some(AllCapacity {
             chips_per_physical_host: 8,
@@ -323,7 +319,6 @@ pub(super) static GENERATIONS: &[Generation] = &[
             Machine::new("tpu7x-standard-4t", 4, "tpu7x", TPU7X).joining(),
         ],
         image: Some(Image { project: IMAGE_PROJECT, family: "ubuntu-accel-2404-amd64-tpu-tpu7x" }),
-        boot_disk: Some("hyperdisk-balanced"),
         all_capacity: Some(AllCapacity {
             chips_per_physical_host: 4,
             hosts_per_sub_block: 16,

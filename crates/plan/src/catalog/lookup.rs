@@ -10,7 +10,7 @@ use super::{resolve, tidy};
 
 /// The fewest manifest fields that resolve to a shape.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Spelling {
+pub(crate) struct Spelling {
     pub accelerator: String,
     pub topology: Option<String>,
     pub machine_type: Option<String>,
@@ -32,7 +32,7 @@ impl Shape {
         }
     }
 
-    pub fn spelling(&self) -> Spelling {
+    pub(crate) fn spelling(&self) -> Spelling {
         let accelerator = self.accelerator();
         let topology = self.topology().map(|topology| topology.to_string());
         let both = (topology.as_deref(), Some(self.machine_type()));
@@ -50,7 +50,7 @@ impl Shape {
 
 /// The shape of a machine type (a name or a URL), with its slice's topology or its GPUs' type and count where known.
 /// Without a topology it is one VM.
-pub fn from_machine_type(
+pub(crate) fn from_machine_type(
     machine_type: &str,
     topology: Option<&str>,
     gpus: Option<(&str, u32)>,
@@ -69,34 +69,34 @@ pub fn from_machine_type(
 }
 
 /// The shape of a Cloud TPU `acceleratorType`, such as `v5p-32`, with the node's topology where known.
-pub fn from_accelerator_type(accelerator_type: &str, topology: Option<&str>) -> Result<Shape, ShapeError> {
+pub(crate) fn from_accelerator_type(accelerator_type: &str, topology: Option<&str>) -> Result<Shape, ShapeError> {
     resolve(last_segment(accelerator_type), topology, None).map(|resolved| resolved.shape)
 }
 
 /// The shape of a Cloud TPU `acceleratorConfig`, such as `V5P` and `2x2x4`.
-pub fn from_cloud_tpu_config(config_type: &str, topology: &str) -> Result<Shape, ShapeError> {
+pub(crate) fn from_cloud_tpu_config(config_type: &str, topology: &str) -> Result<Shape, ShapeError> {
     let listed = GENERATIONS.iter().find(|it| it.cloud_tpu.as_ref().is_some_and(|it| it.config_type == config_type));
     from_accelerator_type(listed.map_or(config_type, |generation| generation.name), Some(topology))
 }
 
 /// The TPU chips or GPUs that come with a machine type (a name or a URL). `None` where there are none, as on N1.
-pub fn chips_per_vm(machine_type: &str) -> Option<u32> {
+pub(crate) fn chips_per_vm(machine_type: &str) -> Option<u32> {
     let name = last_segment(machine_type);
     chips_in_name(name, 't').or_else(|| chips_in_name(name, 'g')).or_else(|| Some(single_vm(name)?.chips()))
 }
 
 /// The series of a machine type (a name or a URL): `ct6e` for `ct6e-standard-4t`.
-pub fn machine_family(machine_type: &str) -> &str {
+pub(crate) fn machine_family(machine_type: &str) -> &str {
     last_segment(machine_type).split('-').next().unwrap_or_default()
 }
 
 /// The series that a reservation's `vmFamily` holds. It works for values newer than the catalog.
-pub fn machine_family_of_vm_family(vm_family: &str) -> Option<String> {
+pub(crate) fn machine_family_of_vm_family(vm_family: &str) -> Option<String> {
     let kind = vm_family.strip_prefix("VM_FAMILY_CLOUD_TPU_")?.trim_end_matches("_METAL");
     kind.rsplit('_').next().map(str::to_ascii_lowercase)
 }
 
-pub fn generation_of_vm_family(vm_family: &str) -> Option<&'static Generation> {
+pub(crate) fn generation_of_vm_family(vm_family: &str) -> Option<&'static Generation> {
     generation_of_series(&machine_family_of_vm_family(vm_family)?)
 }
 

@@ -17,15 +17,15 @@ mod tests;
 mod topology;
 mod tpu;
 
-pub use advice::{Api, Calendar, Purchase};
-pub use error::ShapeError;
-pub use generations::{AllCapacity, Generation, Image};
-pub use lookup::{
-    Spelling, chips_per_vm, from_accelerator_type, from_cloud_tpu_config, from_machine_type, generation_of_vm_family,
+pub(crate) use advice::{Api, Purchase};
+pub(crate) use error::ShapeError;
+pub(crate) use generations::{Generation, Image};
+pub(crate) use lookup::{
+    chips_per_vm, from_accelerator_type, from_cloud_tpu_config, from_machine_type, generation_of_vm_family,
     machine_family, machine_family_of_vm_family,
 };
-pub use shape::Shape;
-pub use topology::Topology;
+pub(crate) use shape::Shape;
+pub(crate) use topology::Topology;
 pub(crate) use tpu::is_tpu_machine;
 
 use error::Field;
@@ -36,13 +36,17 @@ const MAX_LENGTH: usize = 63;
 
 /// A shape, with what its author should know about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Resolved {
+pub(crate) struct Resolved {
     pub shape: Shape,
     pub warnings: Vec<String>,
 }
 
 /// Reads the `accelerator`, `topology` and `machineType` of a manifest. A blank optional field counts as absent.
-pub fn resolve(accelerator: &str, topology: Option<&str>, machine_type: Option<&str>) -> Result<Resolved, ShapeError> {
+pub(crate) fn resolve(
+    accelerator: &str,
+    topology: Option<&str>,
+    machine_type: Option<&str>,
+) -> Result<Resolved, ShapeError> {
     let accelerator = tidy(Field::Accelerator, accelerator)?;
     let topology: Option<Topology> = tidy_optional(Field::Topology, topology)?.map(|text| text.parse()).transpose()?;
     let machine_type = tidy_optional(Field::MachineType, machine_type)?;

@@ -73,15 +73,15 @@ impl Shape {
         self.chips() / self.chips_per_host
     }
 
-    pub fn chips_per_host(&self) -> u32 {
+    pub(crate) fn chips_per_host(&self) -> u32 {
         self.chips_per_host
     }
 
-    pub fn is_multi_host(&self) -> bool {
+    pub(crate) fn is_multi_host(&self) -> bool {
         self.hosts() > 1
     }
 
-    pub fn is_tpu(&self) -> bool {
+    pub(crate) fn is_tpu(&self) -> bool {
         self.generation().is_some()
     }
 
@@ -95,41 +95,36 @@ impl Shape {
     }
 
     /// The default boot image of a TPU VM in Compute Engine. Hardware newer than the catalog has none.
-    pub fn image(&self) -> Option<Image> {
+    pub(crate) fn image(&self) -> Option<Image> {
         self.generation()?.image
     }
 
-    /// A boot disk type that the machine accepts. Google picks one itself when a request names none.
-    pub fn boot_disk_type(&self) -> Option<&'static str> {
-        self.generation().map_or(self.family().map(|family| family.boot_disk), |generation| generation.boot_disk)
-    }
-
     /// The `threadsPerCore` without which Compute Engine refuses the machine type.
-    pub fn threads_per_core(&self) -> Option<u32> {
+    pub(crate) fn threads_per_core(&self) -> Option<u32> {
         self.tpu_machine().filter(|machine| machine.chips == self.chips_per_host)?.threads_per_core
     }
 
-    pub fn default_runtime_version(&self) -> Option<&'static str> {
+    pub(crate) fn default_runtime_version(&self) -> Option<&'static str> {
         Some(self.generation()?.cloud_tpu.as_ref()?.runtime)
     }
 
     /// The Cloud TPU API's `acceleratorType`. It says all only when [`Self::has_default_topology`].
-    pub fn cloud_tpu_accelerator_type(&self) -> Option<String> {
+    pub(crate) fn cloud_tpu_accelerator_type(&self) -> Option<String> {
         self.generation().filter(|it| it.cloud_tpu.is_some()).map(|it| Dialect::Google.name(it, self.chips()))
     }
 
     /// The Cloud TPU API's `acceleratorConfig.type`.
-    pub fn cloud_tpu_config_type(&self) -> Option<&'static str> {
+    pub(crate) fn cloud_tpu_config_type(&self) -> Option<&'static str> {
         Some(self.generation()?.cloud_tpu.as_ref()?.config_type)
     }
 
     /// Whether the chip count alone stands for this topology.
-    pub fn has_default_topology(&self) -> bool {
+    pub(crate) fn has_default_topology(&self) -> bool {
         self.generation().and_then(|generation| generation.default_topology(self.chips())) == self.topology
     }
 
     /// The value of GKE's TPU or GPU accelerator label.
-    pub fn gke_accelerator_label(&self) -> Option<&str> {
+    pub(crate) fn gke_accelerator_label(&self) -> Option<&str> {
         self.gpu_accelerator_type().or_else(|| self.tpu_machine()?.gke_label)
     }
 
@@ -145,31 +140,31 @@ impl Shape {
     }
 
     /// The extended resource that a container requests.
-    pub fn resource_name(&self) -> &'static str {
+    pub(crate) fn resource_name(&self) -> &'static str {
         if self.is_tpu() { "google.com/tpu" } else { "nvidia.com/gpu" }
     }
 
     /// The key of the `present:NoSchedule` taint that GKE adds.
-    pub fn taint_key(&self) -> &'static str {
+    pub(crate) fn taint_key(&self) -> &'static str {
         self.resource_name()
     }
 
     /// Whether a node pool names a workload policy in place of compact placement and a topology.
-    pub fn gke_needs_workload_policy(&self) -> bool {
+    pub(crate) fn gke_needs_workload_policy(&self) -> bool {
         self.is_multi_host() && self.generation().is_none_or(|generation| generation.gke_workload_policy)
     }
 
     /// The `vmFamily` of an aggregate reservation that holds this shape.
-    pub fn vm_family(&self) -> Option<&'static str> {
+    pub(crate) fn vm_family(&self) -> Option<&'static str> {
         self.tpu_machine()?.vm_family
     }
 
     /// The first part of the machine type, which ends an aggregate reservation's `acceleratorType`.
-    pub fn machine_family(&self) -> &str {
+    pub(crate) fn machine_family(&self) -> &str {
         machine_family(&self.machine_type)
     }
 
-    pub fn gpu_accelerator_type(&self) -> Option<&str> {
+    pub(crate) fn gpu_accelerator_type(&self) -> Option<&str> {
         match &self.hardware {
             Hardware::UnlistedGpu { accelerator_type } => Some(accelerator_type),
             _ => self.family().map(|family| family.accelerator_type),
@@ -177,16 +172,16 @@ impl Shape {
     }
 
     /// Whether a Compute Engine request has to list the GPUs, because they do not come with the machine type.
-    pub fn attach_explicitly(&self) -> bool {
+    pub(crate) fn attach_explicitly(&self) -> bool {
         self.family().is_some_and(|family| family.attached)
     }
 
     /// The local SSDs that come with the machine type.
-    pub fn local_ssd_count(&self) -> u32 {
+    pub(crate) fn local_ssd_count(&self) -> u32 {
         self.gpu_machine().map_or(0, |machine| machine.local_ssds)
     }
 
-    pub fn all_capacity(&self) -> Option<AllCapacity> {
+    pub(crate) fn all_capacity(&self) -> Option<AllCapacity> {
         self.generation()?.all_capacity
     }
 

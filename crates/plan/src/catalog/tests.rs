@@ -183,7 +183,7 @@ fn what_google_reports_leads_back_to_the_shape() {
 }
 
 fn respelled(shape: &Shape) -> Result<Shape, ShapeError> {
-    let Spelling { accelerator, topology, machine_type } = shape.spelling();
+    let lookup::Spelling { accelerator, topology, machine_type } = shape.spelling();
     resolve(&accelerator, topology.as_deref(), machine_type.as_deref()).map(|resolved| resolved.shape)
 }
 

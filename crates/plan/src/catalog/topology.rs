@@ -34,7 +34,7 @@ impl Topology {
         })
     }
 
-    pub fn axes(self) -> impl Iterator<Item = u32> {
+    pub(crate) fn axes(self) -> impl Iterator<Item = u32> {
         [self.x, self.y].into_iter().chain(self.z)
     }
 

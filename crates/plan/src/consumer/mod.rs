@@ -2,21 +2,27 @@
 
 mod repair;
 mod scopes;
+mod spec;
+#[cfg(test)]
+mod tests;
 mod update;
 mod value;
+mod vms;
 
 use slicekeeper_api::{Cause, MaintenanceWindow, ShapeStatus};
 use slicekeeper_wire::compute::{MaintenanceStatus, UpcomingMaintenance};
 
-pub use repair::{Repairs, Verdict};
-pub use scopes::scope_url;
-pub use update::{Differences, Rollout};
-pub use value::read_value;
+pub(crate) use repair::{Repairs, Verdict};
+pub(crate) use scopes::scope_url;
+pub(crate) use spec::{check_capacity, resolve};
+pub(crate) use update::{Differences, Rollout};
+pub(crate) use value::read_value;
+pub(crate) use vms::VmCounts;
 
 use crate::catalog::{Shape, ShapeError};
-use crate::pass::Blocker;
+use crate::pass::{Blocker, Halt};
 
-pub fn maintenance_window(upcoming: &UpcomingMaintenance) -> MaintenanceWindow {
+pub(crate) fn maintenance_window(upcoming: &UpcomingMaintenance) -> MaintenanceWindow {
     let state = &upcoming.maintenance_status;
     MaintenanceWindow {
         state: (*state != MaintenanceStatus::Unspecified).then(|| state.to_string()),
@@ -33,7 +39,7 @@ impl From<ShapeError> for Blocker {
     }
 }
 
-impl From<ShapeError> for crate::pass::Halt {
+impl From<ShapeError> for Halt {
     fn from(error: ShapeError) -> Self {
         Self::Blocked(error.into())
     }

@@ -13,7 +13,7 @@ const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_mins(15);
 /// The repairs of one replica, kept in the record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Repairs {
+pub(crate) struct Repairs {
     attempts: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_at: Option<Timestamp>,
@@ -21,7 +21,7 @@ pub struct Repairs {
     healthy_since: Option<Timestamp>,
 }
 
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// Rebuild now, and remember this.
     Rebuild(Repairs),
     WaitUntil(Timestamp),
@@ -30,7 +30,7 @@ pub enum Verdict {
 
 impl Repairs {
     /// What to do about a fault. The first rebuild is at once; each further one waits twice as long.
-    pub fn on_fault(self, spec: Option<&Repair>, fault: &Blocker, now: Timestamp) -> Verdict {
+    pub(crate) fn on_fault(self, spec: Option<&Repair>, fault: &Blocker, now: Timestamp) -> Verdict {
         let spec = spec.cloned().unwrap_or_default();
         if spec.policy() == RepairPolicy::None {
             return Verdict::Refused(fault.clone().remedy("set repair.policy: Rebuild to have it rebuilt"));
@@ -50,7 +50,7 @@ impl Repairs {
     }
 
     /// Notes that the replica is healthy. Also gives the time at which the count will reset, for a wake-up.
-    pub fn on_health(self, now: Timestamp) -> (Self, Option<Timestamp>) {
+    pub(crate) fn on_health(self, now: Timestamp) -> (Self, Option<Timestamp>) {
         let since = self.healthy_since.unwrap_or(now);
         match since.checked_add(HEALTH_THAT_RESETS) {
             Ok(reset) if self.attempts > 0 && reset > now => (Self { healthy_since: Some(since), ..self }, Some(reset)),
@@ -58,11 +58,11 @@ impl Repairs {
         }
     }
 
-    pub fn is_unused(&self) -> bool {
+    pub(crate) fn is_unused(&self) -> bool {
         *self == Self::default()
     }
 
-    pub fn status(self) -> Option<RepairStatus> {
+    pub(crate) fn status(self) -> Option<RepairStatus> {
         (self.attempts > 0).then_some(RepairStatus { attempts: self.attempts, last_attempt_time: self.last_at })
     }
 }

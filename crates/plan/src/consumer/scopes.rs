@@ -20,7 +20,7 @@ const SCOPE_ALIASES: [(&str, &str); 15] = [
 ];
 
 /// The URL of a scope that is given as a URL, an alias, or the end of its URL.
-pub fn scope_url(scope: &str) -> String {
+pub(crate) fn scope_url(scope: &str) -> String {
     let end = SCOPE_ALIASES.iter().find(|(alias, _)| *alias == scope).map_or(scope, |(_, end)| end);
     if scope.contains('/') { scope.to_owned() } else { format!("https://www.googleapis.com/auth/{end}") }
 }

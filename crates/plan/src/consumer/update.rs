@@ -9,11 +9,11 @@ use crate::pass::{Blocker, Fact};
 
 /// The spec fields in which a live resource is not what the spec asks for.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Differences(Vec<(String, String)>);
+pub(crate) struct Differences(Vec<(String, String)>);
 
 impl Differences {
     /// Notes a field with both of its values. Normalise them first, since Google rewrites what it stores.
-    pub fn compare<T: PartialEq + Display>(&mut self, field: &str, wanted: T, live: T) {
+    pub(crate) fn compare<T: PartialEq + Display>(&mut self, field: &str, wanted: T, live: T) {
         if wanted != live {
             let show = |value: T| Some(value.to_string()).filter(|text| !text.is_empty()).unwrap_or("unset".to_owned());
             self.0.push((field.to_owned(), format!(" (spec: {}, live: {})", show(wanted), show(live))));
@@ -21,21 +21,24 @@ impl Differences {
     }
 
     /// Notes a field by name alone, because its values may be secret or long.
-    pub fn compare_quietly<T: PartialEq>(&mut self, field: &str, wanted: T, live: T) {
-        if wanted != live {
-            self.0.push((field.to_owned(), String::new()));
-        }
+    pub(crate) fn compare_quietly<T: PartialEq>(&mut self, field: &str, wanted: T, live: T) {
+        self.note_if(wanted != live, field);
     }
 
-    pub fn is_empty(&self) -> bool {
+    /// The same, where the caller has made the comparison.
+    pub(crate) fn note_if(&mut self, differs: bool, field: &str) {
+        self.0.extend(differs.then(|| (field.to_owned(), String::new())));
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn has(&self, field: &str) -> bool {
+    pub(crate) fn has(&self, field: &str) -> bool {
         self.0.iter().any(|(name, _)| name == field)
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         for difference in &other.0 {
             if !self.has(&difference.0) {
                 self.0.push(difference.clone());
@@ -43,17 +46,17 @@ impl Differences {
         }
     }
 
-    pub fn against_adoption(&self, id: &ResourceId) -> Blocker {
+    pub(crate) fn against_adoption(&self, id: &ResourceId) -> Blocker {
         Blocker::new(Cause::AdoptionMismatch, format!("{id} does not match the spec: {self}"))
     }
 
     /// The `UpToDate` condition of an object whose replicas differ in these fields.
-    pub fn fact(&self, policy: UpdatePolicy) -> Fact {
+    pub(crate) fn fact(&self, policy: UpdatePolicy) -> Fact {
         self.fact_advising(policy, "scale to 0 and back, or set updatePolicy: Replace")
     }
 
     /// The same, for a kind that has another way to apply an edit that waits.
-    pub fn fact_advising(&self, policy: UpdatePolicy, advice: &str) -> Fact {
+    pub(crate) fn fact_advising(&self, policy: UpdatePolicy, advice: &str) -> Fact {
         let up_to_date = ConditionType::UpToDate;
         match policy {
             _ if self.is_empty() => Fact::holds(up_to_date, "Applied", "no edit is waiting"),
@@ -74,19 +77,19 @@ impl Display for Differences {
 }
 
 /// Decides, replica by replica, which outdated ones may be torn down in this pass.
-pub struct Rollout {
+pub(crate) struct Rollout {
     may_replace_one: bool,
 }
 
 impl Rollout {
     /// `rebuilding` says that a replica is between its old hardware and its new.
-    pub fn new(policy: UpdatePolicy, rebuilding: bool) -> Self {
+    pub(crate) fn new(policy: UpdatePolicy, rebuilding: bool) -> Self {
         Self { may_replace_one: policy == UpdatePolicy::Replace && !rebuilding }
     }
 
     /// Call it only once the new spec has passed preflight, so that hardware is never given up for a spec that cannot
     /// be built. `empty` is having no VMs for a reason other than repair.
-    pub fn may_replace(&mut self, empty: bool) -> bool {
+    pub(crate) fn may_replace(&mut self, empty: bool) -> bool {
         empty || std::mem::take(&mut self.may_replace_one)
     }
 }

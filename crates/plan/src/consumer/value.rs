@@ -5,7 +5,7 @@ use slicekeeper_api::{Sensitive, ValueSource};
 use crate::pass::{Halt, Invalid, Look, TextRef, TextSource};
 
 /// Reads the value that `field` of an object in `namespace` refers to.
-pub fn read_value(value: &ValueSource, field: &str, namespace: &str, look: &Look) -> Result<Sensitive, Halt> {
+pub(crate) fn read_value(value: &ValueSource, field: &str, namespace: &str, look: &Look) -> Result<Sensitive, Halt> {
     let (source, key) = match (&value.config_map_key_ref, &value.secret_key_ref) {
         (Some(key), None) => (TextSource::ConfigMap, key),
         (None, Some(key)) => (TextSource::Secret, key),

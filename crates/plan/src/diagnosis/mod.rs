@@ -19,7 +19,7 @@ mod wording;
 
 use slicekeeper_api::Cause;
 
-pub use network::lacks_network;
+pub(crate) use network::lacks_network;
 pub use quota::{Quota, QuotaScope, quota};
 pub use steady::steady;
 

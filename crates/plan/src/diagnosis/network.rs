@@ -14,7 +14,7 @@ const ABSENCES: [&str; 7] = [
     "create a private service",
 ];
 
-pub fn lacks_network(message: &str) -> bool {
+pub(crate) fn lacks_network(message: &str) -> bool {
     let text = plain(message);
     [NETWORKS, ABSENCES].iter().all(|phrases| phrases.iter().any(|phrase| text.contains(phrase)))
 }

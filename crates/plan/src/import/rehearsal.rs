@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use slicekeeper_api::validate;
 
-use crate::pass::{Flight, Installation, Pass, Reconciled, Snapshot, plan};
+use crate::pass::{Installation, Pass, Reconciled, Snapshot, plan};
 
 /// One pass adopts, and the next acts on what was adopted.
 const PASSES: usize = 2;
@@ -19,8 +19,7 @@ pub(super) fn rehearse<K: Reconciled>(
 ) -> Result<Value, String> {
     let object: K = serde_json::from_value(admit::<K>(draft, notes)?).map_err(|error| error.to_string())?;
     let mut manifest = serde_json::to_value(&object).map_err(|error| error.to_string())?;
-    let flight = Flight::default();
-    let mut pass = Pass::new(&object, installation, &flight, now).map_err(|blocker| blocker.message)?;
+    let mut pass = Pass::new(&object, installation, now).map_err(|blocker| blocker.message)?;
     for _ in 0..PASSES {
         let Some(mut plan) = plan(&pass, cloud, cloud) else { break };
         let refusal = K::summary_mut(&mut plan.status).pending.take().filter(|pending| pending.cause.needs_edit());

@@ -33,7 +33,7 @@ impl Mark {
     }
 
     /// The mark that the same installation gives another object.
-    pub fn for_object(&self, object: &ObjectKey) -> Self {
+    pub(crate) fn for_object(&self, object: &ObjectKey) -> Self {
         Self::new(&self.installation, object)
     }
 
@@ -61,11 +61,11 @@ impl Mark {
     }
 
     /// Whether a label is kept for marks. A user who could set one could forge a mark.
-    pub fn reserves_label(key: &str) -> bool {
+    pub(crate) fn reserves_label(key: &str) -> bool {
         key.starts_with(LABEL_PREFIX)
     }
 
-    pub fn in_description(description: &str) -> Option<Self> {
+    pub(crate) fn in_description(description: &str) -> Option<Self> {
         let word = description.split_whitespace().find_map(|word| word.strip_prefix(DESCRIPTION_KEY))?;
         Self::from_parts(word.split('/').map(str::to_owned))
     }

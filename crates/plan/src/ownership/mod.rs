@@ -8,11 +8,11 @@ use std::fmt::Write as _;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-pub use mark::Mark;
-pub use name::NameRule;
+pub(crate) use mark::Mark;
+pub(crate) use name::NameRule;
 
 /// The first `length` hex digits of the SHA-256 of a value's JSON. Cloud names contain it, so it must never change.
-pub fn digest(value: &impl Serialize, length: usize) -> String {
+pub(crate) fn digest(value: &impl Serialize, length: usize) -> String {
     let json = serde_json::to_vec(value).unwrap_or_default();
     let mut hex = Sha256::digest(json).iter().fold(String::new(), |mut hex, byte| {
         _ = write!(hex, "{byte:02x}");

@@ -9,7 +9,7 @@ const DIGEST_LENGTH: usize = 8;
 
 /// The names that one API accepts: a lower-case letter, then letters, digits and hyphens, not ending in a hyphen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NameRule {
+pub(crate) struct NameRule {
     longest: usize,
     /// The longest derived name, which leaves room for a replica's index and for what Google appends.
     longest_derived: usize,
@@ -17,18 +17,18 @@ pub struct NameRule {
 
 impl NameRule {
     /// Compute Engine and Cloud TPU.
-    pub const COMPUTE: Self = Self { longest: 63, longest_derived: 48 };
-    pub const NODE_POOL: Self = Self { longest: 40, longest_derived: 35 };
+    pub(crate) const COMPUTE: Self = Self { longest: 63, longest_derived: 48 };
+    pub(crate) const NODE_POOL: Self = Self { longest: 40, longest_derived: 35 };
 
     /// A readable stem, and a digest that keeps `a-b/c` apart from `a/b-c` and one kind from another.
-    pub fn derive(self, key: &ObjectKey) -> String {
+    pub(crate) fn derive(self, key: &ObjectKey) -> String {
         let unique = digest(&(key.kind.to_string(), &key.namespace, &key.name), DIGEST_LENGTH);
         let stem = format!("{}-{}", key.namespace, key.name).replace(|c: char| !is_name_char(c), "-");
         let stem = if stem.starts_with(|c: char| c.is_ascii_lowercase()) { stem } else { format!("sk-{stem}") };
         join(&stem, &unique, self.longest_derived)
     }
 
-    pub fn check(self, name: &str) -> Result<(), Blocker> {
+    pub(crate) fn check(self, name: &str) -> Result<(), Blocker> {
         let well_formed = name.starts_with(|c: char| c.is_ascii_lowercase())
             && !name.ends_with('-')
             && name.chars().all(is_name_char);
@@ -44,18 +44,18 @@ impl NameRule {
     }
 
     /// Replica 0 has the name itself, so that scaling renames nothing.
-    pub fn replica(self, name: &str, index: usize) -> String {
+    pub(crate) fn replica(self, name: &str, index: usize) -> String {
         if index == 0 { name.to_owned() } else { self.suffixed(name, &index.to_string()) }
     }
 
     /// The index that [`replica`](Self::replica) gave this name, if it did.
-    pub fn replica_index(self, name: &str, replica: &str) -> Option<usize> {
+    pub(crate) fn replica_index(self, name: &str, replica: &str) -> Option<usize> {
         let index = if replica == name { 0 } else { replica.rsplit('-').next()?.parse().ok()? };
         (self.replica(name, index) == replica).then_some(index)
     }
 
     /// `name-suffix`. Where that is too long, a digest stands in for the end of the name.
-    pub fn suffixed(self, name: &str, suffix: &str) -> String {
+    pub(crate) fn suffixed(self, name: &str, suffix: &str) -> String {
         let whole = format!("{name}-{suffix}");
         if whole.len() <= self.longest {
             return whole;

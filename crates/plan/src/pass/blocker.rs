@@ -53,8 +53,18 @@ impl Blocker {
         })
     }
 
+    /// Google did not take the call just now, and the same call may well succeed.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(self.cause, Cause::Transient | Cause::RateLimited)
+    }
+
+    /// It tells nothing of the resource: Google did not answer, or gave no cause.
+    pub(crate) fn is_inconclusive(&self) -> bool {
+        self.is_passing() || self.cause == Cause::Unknown
+    }
+
     /// Google blames a reservation for what is a stockout when the request named none.
-    pub fn without_reservation(self) -> Self {
+    pub(crate) fn without_reservation(self) -> Self {
         match self.cause {
             Cause::ReservationExhausted | Cause::ReservationMismatch | Cause::ReservationNotFound => {
                 Self { cause: Cause::Stockout, remedy: Cause::Stockout.remedy().to_owned(), ..self }
@@ -108,7 +118,7 @@ impl Halt {
     }
 
     /// For a read that the object can do without: waits for the answer, and hands back a failure instead of halting.
-    pub fn tolerate<T>(read: Result<T, Self>) -> Result<Result<T, Blocker>, Self> {
+    pub(crate) fn tolerate<T>(read: Result<T, Self>) -> Result<Result<T, Blocker>, Self> {
         match read {
             Ok(value) => Ok(Ok(value)),
             Err(Self::NotYet) => Err(Self::NotYet),

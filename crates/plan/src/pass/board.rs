@@ -85,6 +85,12 @@ pub struct Claim {
     pub stand: Stand,
 }
 
+impl Claim {
+    pub fn new(reservation: &ResourceId, holder: &ResourceId, (chips, vms): (u32, u32), stand: Stand) -> Self {
+        Self { reservation: reservation.clone(), holder: holder.clone(), chips, vms, stand }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stand {
     /// In the queue.

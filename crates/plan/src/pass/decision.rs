@@ -33,7 +33,7 @@ impl Outcome {
     }
 
     /// The outcome that speaks for several replicas: the first of those that most need a person's attention.
-    pub fn worst(outcomes: impl IntoIterator<Item = Self>) -> Option<Self> {
+    pub(crate) fn worst(outcomes: impl IntoIterator<Item = Self>) -> Option<Self> {
         outcomes.into_iter().min_by_key(|outcome| match outcome {
             Self::Blocked(blocker) if blocker.cause.needs_edit() => 0,
             Self::Degraded(_) => 1,
@@ -112,7 +112,7 @@ impl Event {
         Self { warning: false, reason: reason.to_string(), note: note.into(), pod: None }
     }
 
-    pub fn on_pod(self, pod: PodName, uid: &str) -> Self {
+    pub(crate) fn on_pod(self, pod: PodName, uid: &str) -> Self {
         Self { pod: Some((pod, uid.to_owned())), ..self }
     }
 

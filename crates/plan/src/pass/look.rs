@@ -28,19 +28,24 @@ pub enum Own<T> {
 
 impl<T> Own<T> {
     /// The resource, if this object may change it.
-    pub fn owned(&self) -> Option<&T> {
+    pub(crate) fn owned(&self) -> Option<&T> {
         match self {
             Self::Made(resource) | Self::Adopted(resource) => Some(resource),
             _ => None,
         }
     }
 
-    pub fn is_absent(&self) -> bool {
+    /// The resource, if it is this object's or is there to be adopted.
+    pub(crate) fn ours_or_offered(&self) -> Option<&T> {
+        if let Self::Adoptable(resource) = self { Some(resource) } else { self.owned() }
+    }
+
+    pub(crate) fn is_absent(&self) -> bool {
         matches!(self, Self::Absent)
     }
 
     /// Reads more about the resource, where there is one.
-    pub fn try_map<U>(self, read: impl FnOnce(T) -> Result<U, Halt>) -> Result<Own<U>, Halt> {
+    pub(crate) fn try_map<U>(self, read: impl FnOnce(T) -> Result<U, Halt>) -> Result<Own<U>, Halt> {
         let mut halt = None;
         let own = self.and_then(|resource| read(resource).map_err(|error| halt = Some(error)).ok());
         halt.map_or(Ok(own), Err)
@@ -91,7 +96,7 @@ impl<'a> Look<'a> {
             deleted: pass.is_deleted(),
             adopts: pass.object.adopts(),
             adopted: &pass.record.adopted,
-            flight: pass.flight,
+            flight: &pass.flight,
             findings: RefCell::default(),
             shortage: Cell::default(),
             rechecks: Cell::default(),
@@ -164,7 +169,7 @@ impl<'a> Look<'a> {
     }
 
     /// Like [`list`](Self::list), without copying the items.
-    pub fn list_shared(&self, collection: &Collection) -> Result<Vec<Arc<Resource>>, Halt> {
+    pub(crate) fn list_shared(&self, collection: &Collection) -> Result<Vec<Arc<Resource>>, Halt> {
         self.world.list(collection).map_err(|unread| Halt::unread(collection, unread))
     }
 
@@ -188,12 +193,12 @@ impl<'a> Look<'a> {
     }
 
     /// Like [`own`](Self::own), for a part that we name ourselves and never adopt, such as a template.
-    pub fn own_part<T: Typed + Clone>(&self, id: &ResourceId) -> Result<Own<T>, Halt> {
+    pub(crate) fn own_part<T: Typed + Clone>(&self, id: &ResourceId) -> Result<Own<T>, Halt> {
         Ok(self.own_any(id, false)?.and_then(|resource| T::of(&resource).cloned()))
     }
 
     /// Whether a part of any kind exists and is ours.
-    pub fn owns_part(&self, id: &ResourceId) -> Result<bool, Halt> {
+    pub(crate) fn owns_part(&self, id: &ResourceId) -> Result<bool, Halt> {
         Ok(self.own_any(id, false)?.owned().is_some())
     }
 

@@ -54,16 +54,14 @@ pub trait Reconciled: Managed {
     /// The object owns nothing and has no project of its own, and what it decides is final.
     const ACTS_ONCE: bool = false;
 
-    /// `status.project`, which the operator reported and users cannot edit.
-    fn reported_project(&self) -> Option<&str>;
-
-    fn priority(&self) -> i32 {
-        0
-    }
-
     /// Whether the object takes over a resource of its name that was made elsewhere.
     fn adopts(&self) -> bool {
         self.cloud().is_some_and(|cloud| cloud.adopt)
+    }
+
+    /// Whether a change of the object is one that those who refer to it have to be woken for.
+    fn concerns_referrers(_before: &Self, _after: &Self) -> bool {
+        false
     }
 
     /// Parses the spec and follows its references inside Kubernetes.
@@ -79,8 +77,9 @@ pub trait Reconciled: Managed {
     /// new memory. It may not depend on the board, so that a restart rebuilds the board in any order.
     fn notices(pass: &Pass<Self>, goal: &Self::Goal, observed: &Self::Observed, memory: &Self::Memory) -> Vec<Notice>;
 
-    /// The notices that follow from the spec and the memory alone, for an object that cannot be observed after a start.
-    fn remembered_notices(_pass: &Pass<Self>) -> Vec<Notice> {
+    /// What an object that cannot be observed after a start still has of a reservation. Users can edit the memory, so
+    /// the amounts come from the last status.
+    fn remembered_claims(_pass: &Pass<Self>) -> Vec<Claim> {
         Vec::new()
     }
 

@@ -12,6 +12,7 @@ use super::summary::{self, Stance};
 use super::{
     Board, Decision, Event, Halt, Look, Notice, Outcome, Own, Pass, Reconciled, Record, Step, World, teardown,
 };
+use crate::capacity::Source;
 use crate::policy::{self, Want};
 
 const RECHECK: SignedDuration = SignedDuration::from_secs(2);
@@ -45,7 +46,10 @@ pub fn announce<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Bo
             notices
         }
         Err(Halt::NotYet) => return None,
-        Err(_) if pass.is_established() => K::remembered_notices(pass),
+        Err(_) if pass.was_let_into_project() => {
+            let reference = pass.object.consumer().and_then(|it| Source::reference_in(&it.capacity, &pass.key));
+            K::remembered_claims(pass).into_iter().map(Notice::Claim).chain(reference).collect()
+        }
         Err(_) => Vec::new(),
     };
     Some(own.into_iter().chain(names(&pass.record, &look.into_findings(), Stance::Decided)).collect())

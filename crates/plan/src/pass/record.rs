@@ -61,7 +61,7 @@ impl Intent {
 
 impl<M: Default + PartialEq + Serialize + DeserializeOwned> Record<M> {
     /// Reads an object's record. One that is missing, garbled or another object's counts as empty, which is always safe.
-    pub fn stored_in<K: Managed>(object: &K) -> Result<Self, Blocker> {
+    pub(crate) fn stored_in<K: Managed>(object: &K) -> Result<Self, Blocker> {
         #[derive(Deserialize)]
         struct Header {
             version: u32,

@@ -8,8 +8,8 @@ use slicekeeper_api::{CapacityPolicy, CapacityReservation, Cause};
 use slicekeeper_wire::{Collection, Resource, ResourceId, Verb, Write};
 
 use super::{
-    Blocker, Board, Flight, Installation, Notice, ObjectKey, Pass, Plan, Posted, Reconciled, TextRef, Topic, Unread,
-    World, plan,
+    Blocker, Board, Installation, Notice, ObjectKey, Pass, Plan, Posted, Reconciled, TextRef, Topic, Unread, World,
+    plan,
 };
 use crate::cluster::{Occupancy, Scaling};
 
@@ -36,7 +36,7 @@ impl Snapshot {
     }
 
     /// Takes a create to have succeeded, with the resource just as it was sent.
-    pub fn assume(&mut self, write: &Write) {
+    pub(crate) fn assume(&mut self, write: &Write) {
         let Some(body) = write.request.body.as_ref().filter(|_| write.verb == Verb::Create) else { return };
         let mut body = body.get("nodePool").unwrap_or(body).clone();
         if let Some(fields) = body.as_object_mut() {
@@ -119,8 +119,7 @@ pub fn dry_run<K: Reconciled>(
     mut world: Snapshot,
     now: Timestamp,
 ) -> Result<(Plan<K>, Vec<Write>), Blocker> {
-    let flight = Flight::default();
-    let mut pass = Pass::new(object, installation, &flight, now)?;
+    let mut pass = Pass::new(object, installation, now)?;
     let mut writes: Vec<Write> = Vec::new();
     let mut first = None;
     for _ in 0..MOST_ROUNDS {

@@ -84,18 +84,14 @@ pub struct Pass<'a, K: Reconciled> {
     /// `spec.project`, or the operator's project when the object was first seen.
     pub project: Project,
     pub record: Record<K::Memory>,
-    pub flight: &'a Flight,
+    /// Empty, until the driver fills it in from the record's writes.
+    pub flight: Flight,
     /// Google's time, since the deadlines are Google's.
     pub now: Timestamp,
 }
 
 impl<'a, K: Reconciled> Pass<'a, K> {
-    pub fn new(
-        object: &'a K,
-        installation: &'a Installation,
-        flight: &'a Flight,
-        now: Timestamp,
-    ) -> Result<Self, Blocker> {
+    pub fn new(object: &'a K, installation: &'a Installation, now: Timestamp) -> Result<Self, Blocker> {
         let key = ObjectKey::of(object);
         let record = Record::<K::Memory>::stored_in(object)?;
         let project = match object.cloud().and_then(|cloud| cloud.project.as_deref()) {
@@ -104,7 +100,7 @@ impl<'a, K: Reconciled> Pass<'a, K> {
             }
             None => record.project.clone().unwrap_or_else(|| installation.project.clone()),
         };
-        Ok(Self { object, key, installation, project, record, flight, now })
+        Ok(Self { object, key, installation, project, record, flight: Flight::default(), now })
     }
 
     pub fn memory(&self) -> &K::Memory {
@@ -117,7 +113,7 @@ impl<'a, K: Reconciled> Pass<'a, K> {
     }
 
     /// `spec.resourceName`, or the name derived from the object's namespace and name.
-    pub fn resource_name(&self, rule: NameRule) -> Result<String, Blocker> {
+    pub(crate) fn resource_name(&self, rule: NameRule) -> Result<String, Blocker> {
         match self.object.cloud().and_then(|cloud| cloud.resource_name.as_deref()) {
             Some(name) => rule.check(name).map(|()| name.to_owned()),
             None => Ok(rule.derive(&self.key)),
@@ -126,11 +122,15 @@ impl<'a, K: Reconciled> Pass<'a, K> {
 
     pub fn claimant(&self) -> Claimant {
         let created = self.object.meta().creation_timestamp.as_ref().map_or(self.now, |time| time.0);
-        Claimant { key: self.key.clone(), priority: self.object.priority(), created }
+        Claimant { key: self.key.clone(), priority: self.priority(), created }
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.object.consumer().and_then(|consumer| consumer.priority).unwrap_or_default()
     }
 
     /// Whether Google is still working on a write of ours to this resource.
-    pub fn is_changing(&self, id: &ResourceId) -> bool {
+    pub(crate) fn is_changing(&self, id: &ResourceId) -> bool {
         self.flight.running.contains_key(id)
     }
 
@@ -140,17 +140,21 @@ impl<'a, K: Reconciled> Pass<'a, K> {
         self.flight.failures.get(id)
     }
 
-    /// Whether the object was let into its project and has something there. This trusts the status, which only the
-    /// operator writes, and not the record alone.
-    pub fn is_established(&self) -> bool {
-        !self.record.resources.is_empty() && self.object.reported_project() == Some(self.project.as_str())
+    /// This trusts the status, which only the operator writes, and not the record.
+    pub(crate) fn was_let_into_project(&self) -> bool {
+        self.object.reported_project() == Some(self.project.as_str())
     }
 
-    pub fn may_delete_adopted(&self) -> bool {
+    /// Whether the object was let into its project and has something there.
+    pub(crate) fn is_established(&self) -> bool {
+        self.was_let_into_project() && !self.record.resources.is_empty()
+    }
+
+    pub(crate) fn may_delete_adopted(&self) -> bool {
         self.object.cloud().is_some_and(|cloud| cloud.deletion_policy == Some(DeletionPolicy::Delete))
     }
 
-    pub fn is_deleted(&self) -> bool {
+    pub(crate) fn is_deleted(&self) -> bool {
         self.object.meta().deletion_timestamp.is_some()
     }
 }

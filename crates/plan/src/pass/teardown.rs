@@ -86,8 +86,7 @@ fn candidates<K: Reconciled>(pass: &Pass<K>, look: &Look) -> Result<(Vec<Resourc
 
 /// An object that has never been able to look at its project, such as one with a mistyped name, can be deleted.
 fn never_wrote<K: Reconciled>(pass: &Pass<K>, blocker: &Blocker) -> bool {
-    let lasting = !matches!(blocker.cause, Cause::Transient | Cause::RateLimited | Cause::Unknown);
-    lasting && pass.record.project.is_some() && pass.record.resources.is_empty()
+    !blocker.is_inconclusive() && pass.record.project.is_some() && pass.record.resources.is_empty()
 }
 
 fn removal<K: Reconciled>(

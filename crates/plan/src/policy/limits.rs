@@ -29,8 +29,8 @@ pub struct Usage {
 
 pub(super) fn check<K: Reconciled>(pass: &Pass<K>, grants: &Grants, board: &dyn Board) -> Result<(), Blocker> {
     let highest = grants.limits(|limits| limits.priority).flatten().max().unwrap_or(0);
-    if pass.object.priority() > highest {
-        return Err(grants.deny("limits.priority", format_args!("is {highest}, below {}", pass.object.priority())));
+    if pass.priority() > highest {
+        return Err(grants.deny("limits.priority", format_args!("is {highest}, below {}", pass.priority())));
     }
     // Chips are bought under `capacityTypes`, so without a limit they are not capped. Commitments need a figure.
     if let Some(chips) = grants.limits(|limits| limits.chips).flatten().map(u64::from).reduce(u64::saturating_add) {

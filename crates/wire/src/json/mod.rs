@@ -29,7 +29,7 @@ macro_rules! messages {
 macro_rules! open_enums {
     ($($(#[$meta:meta])* pub enum $name:ident { $($(#[$variant_meta:meta])* $variant:ident),* $(,)? })*) => {$(
         #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::EnumIter)]
+        #[derive(serde::Serialize, serde::Deserialize, strum::AsRefStr, strum::Display, strum::EnumIter)]
         #[serde(from = "String", into = "String")]
         #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
         $(#[$meta])*
@@ -47,7 +47,7 @@ macro_rules! open_enums {
                     return Self::Unspecified;
                 }
                 let mut known = <Self as strum::IntoEnumIterator>::iter();
-                known.find(|value| value.to_string() == text).unwrap_or_else(|| Self::Other(text.into()))
+                known.find(|value| value.as_ref() == text).unwrap_or_else(|| Self::Other(text.into()))
             }
         }
 

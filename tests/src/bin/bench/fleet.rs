@@ -96,16 +96,17 @@ async fn restart(rig: &Rig, operator: Running) -> Result<Running> {
     operator.process.signal(Signal::TERM);
     operator.process.exited().await;
     let asked = Patch::Merge(json!({"metadata": {"annotations": {"slicekeeper.dev/reconcile-at": "restart"}}}));
+    let versions = rig.seen.lock().versions + 1;
     rig.slices.patch("s-999", &PatchParams::default(), &asked).await?;
+    until(async || Ok(rig.seen.lock().versions >= versions)).await?;
     rig.google().clear_calls().await?;
-    let versions = rig.seen.lock().versions;
 
     let operator = rig.launch(&UNLIMITED)?;
     let took = until(async || Ok(rig.slices.get("s-999").await?.data["status"]["lastHandledReconcileAt"] == "restart"))
         .await?;
     tokio::time::sleep(Duration::from_secs(5)).await;
     let to_google = rig.google().writes().await?.len();
-    let lapses = rig.seen.lock().lapses;
+    let lapses = rig.seen.lock().lapses.len();
     let versions = rig.seen.lock().versions - versions;
     let writes = to_google + versions.saturating_sub(1);
     report("Restart", format!("caught up in {}, {writes} writes, {lapses} flickers of Ready", seconds(took)));

@@ -4,6 +4,7 @@
 mod cluster_watch;
 mod fleet;
 mod latency;
+mod offline;
 mod peer;
 mod rig;
 mod usage;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-const PARTS: [&str; 6] = ["peer", "thousand", "quota", "ten-thousand", "failover", "noise"];
+const PARTS: [&str; 7] = ["plan", "peer", "thousand", "quota", "ten-thousand", "failover", "noise"];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -24,6 +25,7 @@ async fn main() -> Result<()> {
     }
     for part in parts {
         match part.as_str() {
+            "plan" => offline::plan_a_thousand().await?,
             "peer" => peer::hundred_slices().await?,
             "thousand" => fleet::thousand().await?,
             "quota" => fleet::under_quota().await?,

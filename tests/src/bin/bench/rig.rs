@@ -42,8 +42,8 @@ pub(crate) struct Seen {
     pub(crate) ready: HashSet<String>,
     /// Versions of slices, which is to say writes to them.
     pub(crate) versions: usize,
-    /// Times that a Ready slice stopped being so.
-    pub(crate) lapses: usize,
+    /// The slices that have stopped being Ready, once for each time.
+    pub(crate) lapses: Vec<String>,
 }
 
 pub(crate) struct Running {
@@ -146,7 +146,7 @@ async fn follow(slices: Api<DynamicObject>, seen: Arc<Mutex<Seen>>) {
         if slice.data["status"]["phase"] == "Ready" {
             seen.ready.insert(slice.name_any());
         } else if seen.ready.remove(&slice.name_any()) {
-            seen.lapses += 1;
+            seen.lapses.push(slice.name_any());
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What users see while Google refuses or is away.
 
-use slicekeeper_e2e::{Effect, Fault, Rejection, Settings, World, json};
+use slicekeeper_e2e::{Effect, Fault, Rejection, Rpc, Settings, World, json};
 
 use super::{run_slice, slice, write_count};
 
@@ -61,6 +61,51 @@ async fn a_create_that_arrives_after_its_object_was_deleted_is_not_leaked() {
     world.until("tpuslice/a", "is held", |it| it.text("status.phase") == "Deleting").await;
     world.google.release(&on_its_way).await;
 
+    world.until_gone("tpuslice/a").await;
+    assert_eq!(world.google.inventory().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_name_that_is_taken_by_a_create_that_does_not_show_yet_is_not_taken_to_be_absent() {
+    let world = World::builder().operator_args(&["--gcp-timeout-seconds", "600"]).start().await;
+    world.google.inject(Fault::once(Effect::HoldBefore).writes().path("instanceGroupManagers")).await;
+    world.apply(&slice("a", json!({}))).await;
+    let on_its_way = world.google.wait_for_held().await;
+    world.operator().kill().await;
+    world.patch("tpuslice/a", json!({"metadata": {"annotations": null}})).await;
+    let taken = Rejection::Other { rpc: Rpc::AlreadyExists, message: "The resource 'a' already exists".to_owned() };
+    world.google.inject(Fault::always(Effect::reject(taken)).method("POST").path("instanceGroupManagers")).await;
+    world.start_operator(&["--gcp-timeout-seconds", "600"]);
+    world.until_cause("tpuslice/a", "AlreadyExists").await;
+
+    world.delete("tpuslice/a").await;
+    world.reconcile("tpuslice/a").await;
+    assert!(world.google.writes().await.iter().all(|write| write.method != "DELETE"));
+
+    world.google.release(&on_its_way).await;
+    world.until_gone("tpuslice/a").await;
+    assert_eq!(world.google.inventory().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_create_whose_operation_may_not_be_read_is_not_taken_to_have_failed() {
+    let settings = Settings { operation_ms: 600_000, ..Settings::instant() };
+    let world = World::builder().settings(settings).operator_args(&["--gcp-timeout-seconds", "600"]).start().await;
+    world.google.inject(Fault::always(Effect::reject(Rejection::PermissionDenied)).path("/operations")).await;
+    world.google.inject(Fault::always(Effect::StaleList)).await;
+    let hidden = Rejection::Other { rpc: Rpc::NotFound, message: "The resource was not found".to_owned() };
+    world.google.inject(Fault::always(Effect::reject(hidden)).method("GET").path("instanceTemplates/")).await;
+    world.apply(&slice("a", json!({"accelerator": "v6e-4"}))).await;
+    world.until_cause("tpuslice/a", "PermissionDenied").await;
+
+    world.delete("tpuslice/a").await;
+    assert_eq!(world.reconcile("tpuslice/a").await.text("status.phase"), "Deleting");
+    let creates = world.google.writes().await;
+    assert!(creates.iter().all(|create| create.param("requestId") == creates[0].param("requestId")), "{creates:#?}");
+
+    world.google.configure(|settings| settings.operation_ms = 0).await;
+    world.google.clear_faults().await;
+    world.google.advance("10m").await;
     world.until_gone("tpuslice/a").await;
     assert_eq!(world.google.inventory().await, [""; 0]);
 }

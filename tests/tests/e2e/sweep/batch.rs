@@ -1,6 +1,7 @@
-//! Plans runs from the calls of a clean run, plays them two at a time, and reports.
+//! Plans runs from the calls of a clean run, plays them side by side, and reports.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
@@ -13,7 +14,6 @@ use super::scenario::Scenario;
 
 /// Further polls of one thing in one step are like the earlier ones.
 const MOST_POLLS: usize = 3;
-const AT_ONCE: usize = 2;
 
 /// Cases of one scenario, in different steps. The operator comes to rest between steps, so they can share a run.
 pub(super) type Cases = Vec<Case>;
@@ -82,7 +82,7 @@ fn play_cases(cases: &[Case]) -> Result<usize, String> {
     }));
     let names: Vec<_> = cases.iter().filter(|case| case.step <= reached).map(Case::to_string).collect();
     let again = format!("make sweep CASES='{}'", names.join(","));
-    played.map(|()| struck).map_err(|why| {
+    played.inspect(|()| println!("ran {}", names.join(","))).map(|()| struck).map_err(|why| {
         println!("FAILED in step {reached}: {again}: {}", why.lines().next().unwrap_or_default());
         format!("{} fails in step {reached}: {why}\nto run it again: {again}", scenario.name)
     })
@@ -90,9 +90,10 @@ fn play_cases(cases: &[Case]) -> Result<usize, String> {
 
 pub(super) fn in_parallel<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let (queue, results) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(BTreeMap::new()));
+    let at_once = env::var("SLICEKEEPER_SWEEP_THREADS").map_or(2, |text| text.parse().expect("a number of runs"));
     let next = || queue.lock().next();
     std::thread::scope(|scope| {
-        for _ in 0..AT_ONCE {
+        for _ in 0..at_once {
             scope.spawn(|| {
                 while let Some((index, item)) = next() {
                     let result = work(item);

@@ -1,7 +1,8 @@
 //! Nothing lost, nothing leaked: each scenario runs clean once, and then with a fault at each of its calls.
 //!
 //! `SLICEKEEPER_SWEEP=RUNS:SEED` sets the sample, where `RUNS` can be `all`. `SLICEKEEPER_SWEEP_CASES` names cases to
-//! run again, or gives texts of which a case's name must contain one. See docs/testing.md.
+//! run again, or gives texts of which a case's name must contain one. Without them, `sample.txt` is played.
+//! See docs/testing.md.
 
 mod batch;
 mod case;
@@ -18,18 +19,25 @@ use self::batch::{Cases, in_parallel, plan, sweep};
 use self::case::{CallName, Case, Mishap};
 use self::scenario::Scenario;
 
-const USUAL_SAMPLE: &str = "12:1";
 /// Each of so many runs brings a random scenario with it, up to the most.
 const RUNS_FOR_A_RANDOM_SCENARIO: usize = 12;
 const MOST_RANDOM_SCENARIOS: usize = 200;
 
-/// The number of runs, and the seed.
-fn sample() -> (usize, u64) {
-    let text = env::var("SLICEKEEPER_SWEEP").unwrap_or_else(|_| USUAL_SAMPLE.to_owned());
+/// The number of runs to draw, and the seed.
+fn sample() -> Option<(usize, u64)> {
+    let text = env::var("SLICEKEEPER_SWEEP").ok()?;
     let read = |(runs, seed): (&str, &str)| {
         Some((if runs == "all" { usize::MAX } else { runs.parse().ok()? }, seed.parse().ok()?))
     };
-    text.split_once(':').and_then(read).expect("SLICEKEEPER_SWEEP is RUNS:SEED, such as 40:7 or all:1")
+    Some(text.split_once(':').and_then(read).expect("SLICEKEEPER_SWEEP is RUNS:SEED, such as 40:7 or all:1"))
+}
+
+/// Plays the stored runs of the written scenarios, or those of the random ones.
+fn play_stored(random: bool) {
+    let lines = include_str!("sample.txt").lines().filter(|line| !line.starts_with('#'));
+    let runs = lines.filter(|line| line.starts_with("random-") == random);
+    let parse = |run: &str| run.split(',').map(Case::parse).collect::<Option<_>>().ok_or(format!("cannot read {run}"));
+    assert!(sweep(runs.map(parse).collect()) > 0, "no fault struck");
 }
 
 /// Plays these cases in one run. Each has to strike.
@@ -40,11 +48,12 @@ fn strike(names: &[&str]) {
 
 #[test]
 fn a_fault_at_any_call_ends_as_the_clean_run_does() {
-    let ((size, seed), wanted) = (sample(), env::var("SLICEKEEPER_SWEEP_CASES").unwrap_or_default());
+    let wanted = env::var("SLICEKEEPER_SWEEP_CASES").unwrap_or_default();
     if let Some(cases) = wanted.split(',').map(Case::parse).collect() {
         sweep(vec![Ok(cases)]);
         return;
     }
+    let Some((size, seed)) = sample() else { return play_stored(false) };
     let is_wanted = |case: &Case| wanted.split(',').any(|text| case.to_string().contains(text));
     let plans = in_parallel(Scenario::written().iter().collect(), |scenario| plan(scenario, seed, is_wanted));
     let (mut runs, mut cases) = (Vec::new(), 0);
@@ -61,7 +70,7 @@ fn a_fault_at_any_call_ends_as_the_clean_run_does() {
 
 #[test]
 fn random_sequences_of_edits_and_faults_end_as_they_do_without_the_faults() {
-    let (size, seed) = sample();
+    let Some((size, seed)) = sample() else { return play_stored(true) };
     let mut random = fastrand::Rng::with_seed(seed);
     let count = size.div_ceil(RUNS_FOR_A_RANDOM_SCENARIO).min(MOST_RANDOM_SCENARIOS);
     let scenarios = (0..count).map(|_| Scenario::named(&format!("random-{}", random.u32(..)))).collect();
@@ -77,7 +86,7 @@ fn unknown_fields_and_enum_values_change_nothing_for_any_kind() {
         Ok((0..scenario.steps.len()).map(case).collect())
     };
     let mut kinds: Vec<_> = Scenario::written().iter().collect();
-    if sample().0 < usize::MAX {
+    if sample().is_none_or(|(size, _)| size < usize::MAX) {
         kinds.dedup_by_key(|scenario| scenario.kind.clone());
     }
     assert!(sweep(kinds.iter().copied().map(salted).collect()) >= kinds.len(), "a scenario was not salted");

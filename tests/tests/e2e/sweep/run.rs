@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use slicekeeper_api::names::{RECONCILE_AT_ANNOTATION, RECORD_ANNOTATION};
-use slicekeeper_e2e::{Check, Effect, Fault, Object, Rejection, Value, World, json, poll};
+use slicekeeper_e2e::{Effect, Fault, Object, Rejection, Value, World, json, poll};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::case::{Case, Mishap};
@@ -213,8 +213,6 @@ impl Run<'_> {
                 world.google.remove_fault(outage).await;
             }
             Mishap::ApiServerRestart => {
-                // An API server refuses everything in the moment before it has loaded its roles.
-                world.waive(Check::Permissions);
                 world.stop_api_server().await;
                 drop(call);
                 world.start_api_server().await;

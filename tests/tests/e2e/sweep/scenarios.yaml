@@ -148,3 +148,39 @@
   - google: [[POST, tpu-incidents/~/locations/us-east5-b/queuedResources/work, {kind: Preempt}]]
   - spec: {accelerator: v6e-32}
   - delete: true
+
+- name: maintenance
+  kind: ReservationMaintenance
+  given:
+  - [PATCH, settings, {maintenanceMs: 300, repairMs: 300}]
+  - &all-capacity
+    - PUT
+    - resources/~/zones/us-east5-b/reservations/all
+    - specificReservationRequired: true
+      deploymentType: DENSE
+      advancedDeploymentControl: {reservationOperationalMode: ALL_CAPACITY}
+      aggregateReservation:
+        vmFamily: VM_FAMILY_CLOUD_TPU_POD_SLICE_TPU7X
+        reservedResources: [{accelerator: {acceleratorCount: 128}}]
+  - [POST, events, {announceMaintenance: {part: ~/zones/us-east5-b/reservations/all, start: "IN_40_DAYS"}}]
+  beside: &tracked
+  - {kind: CapacityReservation, metadata: {name: all}, spec: {zone: us-east5-b, existing: {name: all}}}
+  steps:
+  - spec: {reservationRef: {name: all}, notAfter: "IN_20_HOURS"}
+  - delete: true
+
+- name: report
+  kind: FaultyHostReport
+  given:
+  - [PATCH, settings, {repairMs: 300}]
+  - *all-capacity
+  - - PUT
+    - resources/~/zones/us-east5-b/instances/ailing
+    - id: "123"
+      machineType: tpu7x-standard-4t
+      reservationAffinity: {consumeReservationType: SPECIFIC_RESERVATION, key: compute.googleapis.com/reservation-name, values: [all]}
+      resourceStatus: {reservationConsumptionInfo: {consumedReservation: ~/zones/us-east5-b/reservations/all}}
+  beside: *tracked
+  steps:
+  - spec: {reservationRef: {name: all}, instance: ailing, instanceId: "123", behavior: ChipError, description: a chip drops out, notAfter: "IN_20_HOURS"}
+  - delete: true

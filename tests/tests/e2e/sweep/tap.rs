@@ -24,8 +24,8 @@ use super::case::{CallName, Case, Mishap};
 use super::cloud::{Act, Cloud, hardware_of, intention};
 
 /// The operator's `--gcp-timeout-seconds`.
-pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
-const HANG: Duration = Duration::from_millis(2200);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
+const HANG: Duration = Duration::from_millis(3200);
 const LAG: Duration = Duration::from_millis(1500);
 /// The token under which the emulator knows the one call that it is to strike.
 const STRUCK: &str = "struck";

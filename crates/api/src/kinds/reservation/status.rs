@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::{BlockStatus, CalendarAdvice, RequestStatus};
-use crate::{MaintenanceWindow, ShapeStatus, Summary};
+use crate::{ConditionType, MaintenanceWindow, ShapeStatus, Summary};
 
 /// The reservation as Google Cloud has it, who holds it, and who waits for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,6 +77,21 @@ pub struct CapacityReservationStatus {
     /// The blocks of an All Capacity reservation.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub blocks: Vec<BlockStatus>,
+}
+
+impl CapacityReservationStatus {
+    /// One of the figures of `usage` in chips or GPUs, also where the reservation counts VMs.
+    pub fn in_chips(&self, figure: impl FnOnce(&Usage) -> u32) -> Option<u32> {
+        let usage = self.usage.as_ref()?;
+        let each = if usage.unit == UsageUnit::Chips { 1 } else { self.chips?.checked_div(usage.total)? };
+        Some(figure(usage).saturating_mul(each))
+    }
+
+    /// The chips or GPUs that are paid for and not in use.
+    pub fn idle_chips(&self) -> Option<u32> {
+        let is_billed = self.summary.is_true(ConditionType::Active);
+        self.in_chips(|usage| if is_billed { usage.free.saturating_add(usage.promised) } else { 0 })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

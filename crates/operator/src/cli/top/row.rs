@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
 use slicekeeper_api::{
-    BlockStatus, Cause, ConditionType, Holder, MaintenanceWindow, Pending, Usage, UsageUnit, Waiter,
+    BlockStatus, CapacityReservationStatus, Cause, ConditionType, Holder, MaintenanceWindow, Pending, Usage, Waiter,
 };
 
 use super::Object;
@@ -43,7 +43,7 @@ impl Row {
         };
         let status = object.status.clone().unwrap_or_default();
         let active = status.summary.is_true(ConditionType::Active);
-        let idle = status.usage.as_ref().and_then(|usage| idle_chip_hours(usage, status.chips, now));
+        let idle = idle_chip_hours(&status, now);
         Self {
             reservation_name: status.reservation_name,
             zone: status.zone.or_else(|| Some(object.spec.zone.clone())),
@@ -65,9 +65,7 @@ impl Row {
     }
 }
 
-fn idle_chip_hours(usage: &Usage, chips: Option<u32>, now: Timestamp) -> Option<u64> {
-    let each = if usage.unit == UsageUnit::Chips { 1 } else { chips?.checked_div(usage.total)? };
-    let idle = u64::from(usage.free.saturating_add(usage.promised)) * u64::from(each);
-    let minutes = u64::try_from(now.duration_since(usage.idle_since?).as_mins()).ok()?;
-    Some(idle.saturating_mul(minutes) / 60)
+fn idle_chip_hours(status: &CapacityReservationStatus, now: Timestamp) -> Option<u64> {
+    let minutes = u64::try_from(now.duration_since(status.usage.as_ref()?.idle_since?).as_mins()).ok()?;
+    Some(u64::from(status.idle_chips()?).saturating_mul(minutes) / 60)
 }

@@ -134,7 +134,9 @@ impl Inquiry {
     async fn events(&self, kind: &str, namespace: &str, name: &str) -> Result<Vec<Event>> {
         let api = Api::namespaced(self.client.clone(), namespace);
         let about = format!("involvedObject.kind={kind},involvedObject.name={name}");
-        Ok(permitted(list(&api, &about, "").await).context("cannot list events")?.unwrap_or_default())
+        // The API server has no index for this. It scans the namespace's Events, and sooner without pages.
+        let listed = api.list(&ListParams::default().fields(&about)).await.map(|list| list.items);
+        Ok(permitted(listed).context("cannot list events")?.unwrap_or_default())
     }
 }
 

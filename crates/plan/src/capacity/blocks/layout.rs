@@ -85,7 +85,7 @@ impl Layout {
             items.sort_by_key(|item| &item.name);
             sub_blocks.extend(items.into_iter().map(|item| SubBlock::new(&block.name, &home, item)));
             blocks.push(Block {
-                upkeep: Upkeep::of(&block.reservation_maintenance),
+                upkeep: Upkeep::of(&block.reservation_maintenance, degraded_hosts(sub_blocks.iter().skip(first))),
                 name: block.name,
                 health: block.health_info.health_status,
                 range: first..sub_blocks.len(),
@@ -139,6 +139,10 @@ impl Layout {
     }
 }
 
+pub(crate) fn degraded_hosts<'a>(sub_blocks: impl IntoIterator<Item = &'a SubBlock>) -> u32 {
+    sub_blocks.into_iter().map(|it| it.degraded_hosts).fold(0, u32::saturating_add)
+}
+
 /// The chips of a host and of a sub-block, for hardware that is newer than the catalog.
 fn measure(reservation: &Reservation, sub_blocks: &[SubBlock]) -> (u32, u32) {
     let hosts = || sub_blocks.iter().map(|it| it.hosts);
@@ -167,7 +171,11 @@ impl SubBlock {
             degraded: health.health_status == HealthStatus::Degraded
                 || health.degraded_host_count > 0
                 || health.degraded_infra_count > 0,
-            upkeep: Upkeep::of(&item.reservation_sub_block_maintenance),
+            // Where all hosts are down at once, it is no repair.
+            upkeep: Upkeep::of(
+                &item.reservation_sub_block_maintenance,
+                health.degraded_host_count.min(item.count.saturating_sub(1)),
+            ),
             ready: !matches!(item.status, ResourceState::Creating | ResourceState::Deleting | ResourceState::Invalid),
             lacks: topologies.iter().filter(is_lacking).map(|info| info.accelerator_topology.clone()).collect(),
             hash: item.physical_topology.sub_block.clone(),

@@ -23,10 +23,10 @@ mod tests;
 mod upkeep;
 
 pub(super) use floor::Floor;
-pub(crate) use layout::{Layout, SubBlock, not_all_capacity};
-pub use notices::{Outage, OutageKind, Report, Seat, Tenure, Yields};
+pub(crate) use layout::{Layout, SubBlock, degraded_hosts, not_all_capacity};
+pub(crate) use notices::{Outage, OutageKind, Report, Seat, Tenure, Yields};
 pub(crate) use notices::{Outages, Seats};
-pub use part::Part;
-pub use room::Ask;
+pub(crate) use part::Part;
+pub(crate) use room::Ask;
 pub(crate) use tenant::{Applicant, Occupant, Seating};
 pub(crate) use upkeep::Upkeep;

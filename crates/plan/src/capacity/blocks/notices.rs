@@ -18,7 +18,7 @@ pub struct Seat {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Tenure {
+pub(crate) enum Tenure {
     /// It waits for placement. One that is `moving` has lost its place, and goes first.
     Wanted { ask: Ask, within: Part, moving: bool },
     /// The hosts are its own and empty. `starting` says that VMs have been asked for.
@@ -31,7 +31,7 @@ pub enum Tenure {
 
 /// What a running replica does when maintenance is allowed to evict it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Yields {
+pub(crate) enum Yields {
     Leaves,
     /// It stays, and Google restarts its VMs in place.
     Stays,
@@ -46,7 +46,7 @@ pub struct Outage {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum OutageKind {
+pub(crate) enum OutageKind {
     /// A rollout has yet to reach these sub-blocks. A slice that it has released stays so until all of its own are done.
     Planned(Vec<Part>),
     /// Maintenance is about to be asked for. Nothing new goes there, and with `evicts` what runs there leaves.
@@ -61,7 +61,7 @@ pub enum OutageKind {
 
 /// A report of a faulty host that is on its way. Deleting the VM would void it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Report {
+pub(crate) struct Report {
     pub(crate) vm: ResourceId,
     pub(crate) group: Option<ResourceId>,
     pub(crate) part: Option<Part>,

@@ -9,7 +9,7 @@ use crate::capacity::ReservationPath;
 /// A sub-block, a block, or with neither the whole reservation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Part {
+pub(crate) struct Part {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) block: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -13,7 +13,7 @@ use crate::catalog::Shape;
 
 /// The hardware of one replica.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ask {
+pub(crate) struct Ask {
     pub(super) chips: u32,
     /// Of a slice whose hosts have to lie together.
     pub(super) topology: Option<String>,

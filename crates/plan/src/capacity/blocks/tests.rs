@@ -210,3 +210,22 @@ proptest! {
         prop_assert_eq!(opened.len() as u32, sizes.iter().sum::<u32>().div_ceil(64));
     }
 }
+
+#[test]
+fn the_repair_of_a_host_is_told_from_the_maintenance_of_its_sub_block() {
+    let ongoing = |kind: &str, reasons: &[&str]| json!({"type": kind, "maintenanceStatus": "ONGOING", "maintenanceReasons": reasons});
+    for (maintenance, is_repair) in [
+        (json!({"maintenanceOngoingCount": 1}), true),
+        (json!({"upcomingGroupMaintenance": ongoing("UNSCHEDULED", &["FAILURE_CUSTOMER_REPORTED"])}), true),
+        (json!({"maintenanceOngoingCount": 1, "upcomingGroupMaintenance": ongoing("UNSCHEDULED", &[])}), true),
+        (json!({"maintenanceOngoingCount": 1, "upcomingGroupMaintenance": ongoing("SCHEDULED", &[])}), false),
+        (json!({"maintenanceOngoingCount": 16}), false),
+        (json!({"instanceMaintenanceOngoingCount": 16}), false),
+    ] {
+        let mut world = world(Chip::Ironwood, &["!"]);
+        let item = with(sub_block(16, '!'), "reservationSubBlockMaintenance", maintenance.clone());
+        put(&mut world, &sub_block_id(0, 0).to_string(), item);
+        let sub_block = &layout(&world).sub_blocks[0];
+        assert_eq!((sub_block.is_broken(), sub_block.is_in_maintenance()), (is_repair, !is_repair), "{maintenance}");
+    }
+}

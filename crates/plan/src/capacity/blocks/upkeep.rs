@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use slicekeeper_api::{ConditionType, MaintenanceWindow};
-use slicekeeper_wire::compute::{GroupMaintenance, MaintenanceStatus};
+use slicekeeper_wire::compute::{GroupMaintenance, MaintenanceStatus, MaintenanceType, UpcomingMaintenance};
 
 use super::{Part, SubBlock};
 use crate::pass::Fact;
@@ -17,12 +17,21 @@ pub(crate) struct Upkeep {
 }
 
 impl Upkeep {
-    pub(crate) fn of(group: &GroupMaintenance) -> Option<Self> {
+    /// Google also shows the repair of a host as maintenance. That is left out: it takes days, and only that host.
+    pub(crate) fn of(group: &GroupMaintenance, degraded_hosts: u32) -> Option<Self> {
         let window = group.upcoming_group_maintenance.as_ref().filter(|it| **it != Default::default());
-        let ongoing = window.is_some_and(|it| it.maintenance_status == MaintenanceStatus::Ongoing)
-            || group.maintenance_ongoing_count > 0
+        let is_begun = |it: &UpcomingMaintenance| it.maintenance_status == MaintenanceStatus::Ongoing;
+        let hosts = group.maintenance_ongoing_count.max(group.instance_maintenance_ongoing_count);
+        let is_rollout = window.is_some_and(|it| is_begun(it) && it.r#type == MaintenanceType::Scheduled);
+        let is_repair = !is_rollout
+            && ((1..=degraded_hosts).contains(&hosts) || window.is_some_and(|it| is_begun(it) && is_for_failures(it)));
+        let window = window.filter(|it| !(is_repair && is_begun(it)));
+        let ongoing = window.is_some_and(is_begun)
+            || (hosts > 0 && !is_repair)
             || group.subblock_infra_maintenance_ongoing_count > 0;
-        let pending = group.maintenance_pending_count > 0 || group.subblock_infra_maintenance_pending_count > 0;
+        let pending = group.maintenance_pending_count > 0
+            || group.instance_maintenance_pending_count > 0
+            || group.subblock_infra_maintenance_pending_count > 0;
         (ongoing || pending || window.is_some()).then(|| Self {
             ongoing,
             start: window.and_then(|it| it.window_start_time),
@@ -65,4 +74,9 @@ impl Upkeep {
         };
         Some(Fact::holds(ConditionType::MaintenanceScheduled, reason, message).warning())
     }
+}
+
+fn is_for_failures(window: &UpcomingMaintenance) -> bool {
+    let reasons = &window.maintenance_reasons;
+    !reasons.is_empty() && reasons.iter().all(|reason| reason.starts_with("FAILURE_"))
 }

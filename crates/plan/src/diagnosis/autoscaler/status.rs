@@ -30,8 +30,6 @@ pub struct GroupHealth {
     /// `Healthy` or `Unhealthy`.
     pub status: String,
     pub cloud_provider_target: u32,
-    pub min_size: u32,
-    pub max_size: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -60,12 +58,8 @@ impl Status {
 }
 
 impl GroupStatus {
-    pub fn in_backoff(&self) -> bool {
+    pub(crate) fn in_backoff(&self) -> bool {
         self.scale_up.status == "Backoff"
-    }
-
-    pub fn at_maximum(&self) -> bool {
-        self.health.max_size > 0 && self.health.cloud_provider_target >= self.health.max_size
     }
 }
 

@@ -97,7 +97,7 @@ nodeGroups:
     );
     let status: Status = serde_saphyr::from_str(&yaml).unwrap();
     let group = status.group(POOL_URL).unwrap();
-    assert!(group.in_backoff() && group.at_maximum());
+    assert!(group.in_backoff());
     assert_eq!(group.scale_up.backoff_info.as_ref().unwrap().cause(), Cause::ReservationNotReady);
 }
 

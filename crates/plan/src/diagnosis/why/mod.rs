@@ -46,12 +46,12 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn settled(message: impl Into<String>) -> Self {
+    pub(crate) fn settled(message: impl Into<String>) -> Self {
         Self { message: message.into(), ..Self::default() }
     }
 
     /// It waits, and nothing is known to be in its way.
-    pub fn underway(message: impl Into<String>) -> Self {
+    pub(crate) fn underway(message: impl Into<String>) -> Self {
         Self { waiting: true, ..Self::settled(message) }
     }
 

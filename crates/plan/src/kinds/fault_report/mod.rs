@@ -35,10 +35,6 @@ impl Reconciled for FaultyHostReport {
 
     const ACTS_ONCE: bool = true;
 
-    fn reported_project(&self) -> Option<&str> {
-        None
-    }
-
     fn resolve(pass: &Pass, look: &Look) -> Result<Goal, Halt> {
         Goal::resolve(pass, &pass.object.spec.reservation_ref, PolicyAction::ReportHost, look)
     }

@@ -32,11 +32,11 @@ pub(super) fn decide(pass: &Pass, observed: Option<&Observed>, board: &dyn Board
     let (seats, outages) = (Seats::read(reservation, board), Outages::read(reservation, board).without(&pass.key));
     let tenants = Tenants::new(&seats, &outages);
     decision.memory = observed.memory.clone();
-    let mut rollout =
-        Rollout { pass, observed, outages: &outages, tenants, evicts: observed.may_evict(pass), decision };
-    rollout.start_closed();
-    rollout.close_next();
-    rollout.report(board)
+    let mut planner =
+        Planner { pass, observed, outages: &outages, tenants, evicts: observed.may_evict(pass), decision };
+    planner.start_closed();
+    planner.close_next();
+    planner.report(board)
 }
 
 pub(super) fn offline(pass: &Pass, target: Option<&Target>) -> Decision {
@@ -62,7 +62,7 @@ fn count(observed: &Observed, status: &mut ReservationMaintenanceStatus) {
     status.completed = observed.at(Stage::Done).count() as u32;
 }
 
-struct Rollout<'a> {
+struct Planner<'a> {
     pass: &'a Pass<'a>,
     observed: &'a Observed,
     /// Those of other objects.
@@ -72,7 +72,7 @@ struct Rollout<'a> {
     decision: Decision,
 }
 
-impl<'a> Rollout<'a> {
+impl<'a> Planner<'a> {
     fn is_closed(&self, it: &SubBlock) -> bool {
         self.decision.memory.closed.iter().any(|(part, _)| *part == it.part)
     }
@@ -180,6 +180,8 @@ impl<'a> Rollout<'a> {
             Outcome::Blocked(refusal.clone().remedy(remedy))
         } else if let Some(leaving) = tenant(under_way, Use::Ours).filter(|_| self.evicts) {
             Outcome::Working(format!("releasing {leaving} from {}", list(under_way)))
+        } else if !under_way.is_empty() && under_way.len() == self.observed.at(Stage::Sent).count() {
+            Outcome::Working(format!("waiting for Google to begin the maintenance of {}", list(under_way)))
         } else if !under_way.is_empty() {
             Outcome::Working(format!("maintaining {}", list(under_way)))
         } else if self.pass.object.spec.suspend {

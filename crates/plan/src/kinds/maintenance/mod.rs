@@ -70,10 +70,6 @@ impl Reconciled for ReservationMaintenance {
 
     const ACTS_ONCE: bool = true;
 
-    fn reported_project(&self) -> Option<&str> {
-        None
-    }
-
     fn resolve(pass: &Pass, look: &Look) -> Result<Goal, Halt> {
         Goal::resolve(pass, &pass.object.spec.reservation_ref, PolicyAction::Maintain, look)
     }

@@ -12,7 +12,7 @@ use crate::capacity::blocks::{Layout, Part, SubBlock};
 use crate::kinds::one_shot::Target;
 use crate::pass::{Blocker, Halt, Look};
 
-/// How long a sub-block may still show as pending after Google has accepted the request.
+/// How long a request that Google has accepted counts as on its way, even if it is not ours or the time is up.
 pub(super) const LAG: SignedDuration = SignedDuration::from_mins(30);
 /// The degraded sub-blocks whose operations one pass looks up.
 const MOST_INQUIRIES: usize = 16;
@@ -60,7 +60,7 @@ impl Observed {
         observed.inquire(look)?;
         let unsent = || observed.at(Stage::Due).chain(observed.at(Stage::Closing));
         let failures = unsent().filter_map(|it| Some(pass.failure(&it.id)?.blocker(&it.id)));
-        let refusal = failures.filter(|it| !matches!(it.cause, Cause::Transient | Cause::RateLimited)).last();
+        let refusal = failures.filter(|it| !it.is_passing()).last();
         Ok(Self { refusal, ..observed })
     }
 
@@ -147,8 +147,8 @@ fn stage(pass: &Pass, memory: &Memory, it: &SubBlock, look: &Look) -> Result<Sta
     Ok(match (last.done, pass.now.duration_since(sent) < LAG) {
         (true, _) if is_ours && window(it) != announced => Stage::Done,
         (false, _) | (_, true) => Stage::Sent,
-        // What is pending this long after our request is the next window.
-        _ if is_ours => Stage::Done,
+        // Google has accepted it and not begun. Its hosts stay closed for as long as the spec allows.
+        _ if is_ours && pass.now < pass.object.spec.not_after => Stage::Sent,
         _ => Stage::Closing,
     })
 }

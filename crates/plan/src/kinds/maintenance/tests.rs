@@ -79,6 +79,19 @@ fn the_next_window_of_a_maintained_sub_block_is_not_started() {
 }
 
 #[test]
+fn a_window_that_is_still_pending_long_after_the_request_is_neither_done_nor_asked_for_again() {
+    let (mut world, mut object) = (world(Chip::Ironwood, &["pp"]), rollout("notBefore: '2027-01-04T08:00:00Z'"));
+    assert_eq!(started(&mut object, &world), ["b0-s000"]);
+    accepted(&mut world, 0, "2027-01-04T09:00:00Z");
+    assert!(started(&mut object, &world).is_empty());
+    assert_eq!(object.status.as_ref().unwrap().completed, 0);
+
+    object.spec.not_after = "2027-01-04T11:00:00Z".parse().unwrap();
+    assert!(started(&mut object, &world).is_empty());
+    assert_eq!(cause(&object), Some(Cause::DeadlinePassed));
+}
+
+#[test]
 fn without_a_record_the_operations_say_whether_a_degraded_sub_block_stops_the_rollout() {
     let mut world = world(Chip::Ironwood, &["!p"]);
     assert_eq!(started(&mut rollout(""), &world), ["b0-s001"]);

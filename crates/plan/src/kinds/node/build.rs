@@ -131,7 +131,7 @@ impl Build {
         }
         let same_disk = |(a, b): (&Disk, &Disk)| a.read_only == b.read_only && same_link(&a.source, &b.source);
         let same_disks = self.disks.len() == live.disks.len() && self.disks.iter().zip(&live.disks).all(same_disk);
-        found.compare_quietly("dataDisks", true, same_disks);
+        found.note_if(!same_disks, "dataDisks");
         found.compare("shieldedVm.secureBoot", self.secure_boot, live.secure_boot);
         found.compare("queued", self.queue.is_some(), live.queue.is_some());
         if let Some((wanted, live)) = self.queue.as_ref().zip(live.queue.as_ref()) {

@@ -1,15 +1,14 @@
 //! What a node tells the reservation's queue and the namespace's policy.
 
 use slicekeeper_api::TpuNode;
-use slicekeeper_wire::ResourceId;
 
 use super::build::Purchase;
 use super::course::{Course, Grounds};
-use super::goal::Goal;
+use super::goal::{self, Goal};
 use super::memory::Memory;
 use super::observe::Observed;
 use super::stage::Stage;
-use crate::capacity::{Source, Supply};
+use crate::capacity::{ReservationPath, Source};
 use crate::pass::{Claim, Notice, Pass, Stand};
 use crate::policy::{Amount, Want};
 
@@ -50,7 +49,7 @@ fn present(observed: &Observed) -> Option<Claim> {
         Stage::Running | Stage::Ailing(_) | Stage::Leaving(_) => Stand::Holding,
         Stage::Lost(_) | Stage::Failed(_) => return None,
     };
-    Some(claim(observed.held.as_ref()?, &live.id, live.build.size(), stand))
+    Some(Claim::new(&observed.held.as_ref()?.id, &live.id, live.build.size(), stand))
 }
 
 /// The claim of what is to be asked for.
@@ -69,9 +68,20 @@ fn next(pass: &Pass<TpuNode>, goal: &Goal, observed: &Observed, memory: &Memory)
     };
     // A request that Google will refuse until it is edited keeps nobody else from the chips.
     let hopeless = pass.failure(&order.id).is_some_and(|failure| failure.blocker(&order.id).cause.needs_edit());
-    order.supply.as_ref().filter(|_| !hopeless).map(|supply| claim(supply, &order.id, order.build.size(), stand))
+    order
+        .supply
+        .as_ref()
+        .filter(|_| !hopeless)
+        .map(|supply| Claim::new(&supply.id, &order.id, order.build.size(), stand))
 }
 
-fn claim(supply: &Supply, holder: &ResourceId, (chips, vms): (u32, u32), stand: Stand) -> Claim {
-    Claim { reservation: supply.id.clone(), holder: holder.clone(), chips, vms, stand }
+/// The chips of a repair or a rebuild, where the last status shows that the hardware had been granted.
+pub(super) fn remembered(pass: &Pass<TpuNode>) -> Option<Claim> {
+    let is_returning = pass.memory().repairing || pass.memory().promised.is_some();
+    let status = pass.object.status.as_ref().filter(|status| is_returning && status.granted_build.is_some())?;
+    let (id, shape, nodes) = (goal::id(pass).ok()?, status.shape.as_ref()?, status.nodes.len().max(1) as u32);
+    let reservation =
+        status.reservation.as_ref()?.parse::<ReservationPath>().ok()?.id(&pass.project, id.scope().zone()?);
+    let size = (shape.chips.saturating_mul(nodes), shape.hosts.saturating_mul(nodes));
+    Some(Claim::new(&reservation, &id, size, Stand::Promised))
 }

@@ -135,7 +135,7 @@ impl Turn<'_> {
             }
             _ => {
                 // A rebuild keeps its chips through what may pass in a moment.
-                let passing = matches!(blocker.cause, Cause::Transient | Cause::RateLimited | Cause::ReferenceNotFound);
+                let passing = blocker.is_passing() || blocker.cause == Cause::ReferenceNotFound;
                 let rebuilding = self.observed.live.is_none() || self.pass.memory().condemned;
                 self.decision.memory.promised.take_if(|_| !(passing && rebuilding));
                 self.decision.outcome = Outcome::Blocked(blocker);

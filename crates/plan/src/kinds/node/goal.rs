@@ -1,18 +1,16 @@
 //! The spec, parsed, and refused where the Cloud TPU API could not take it.
 
-use jiff::SignedDuration;
 use slicekeeper_api::{Duration, Moment, TpuNode, TpuNodeSpec, UpdatePolicy};
 use slicekeeper_wire::{Project, ResourceId, Zone};
 
 use super::build::{self, Build, Disk, Purchase, Queue, Terms, short_link};
 use super::settings::Settings;
 use crate::capacity::Source;
-use crate::catalog::{self, Api, Resolved, Shape};
+use crate::catalog::{Api, Resolved, Shape};
 use crate::consumer;
 use crate::ownership::{Mark, NameRule};
 use crate::pass::{Blocker, Halt, Invalid, Look, Pass};
 
-const LONGEST_FLEX_START: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// Google takes 64, and slicekeeper adds up to six of its own.
 const MOST_LABELS: usize = 58;
 
@@ -31,9 +29,7 @@ impl Goal {
     pub(super) fn resolve(pass: &Pass<TpuNode>, look: &Look) -> Result<Self, Halt> {
         let (spec, id) = (&pass.object.spec, id(pass)?);
         let asked = &spec.consumer;
-        let Resolved { shape, mut warnings } =
-            catalog::resolve(&asked.accelerator, asked.topology.as_deref(), asked.machine_type.as_deref())?;
-        shape.served_by(Api::CloudTpu)?;
+        let Resolved { shape, mut warnings } = consumer::resolve(asked, Api::CloudTpu)?;
         check(spec, &shape)?;
         warnings.extend(shape.zone_warning(&spec.zone));
         warnings.extend(deprecations(spec));
@@ -124,9 +120,6 @@ fn purchase(spec: &TpuNodeSpec, source: &Source, project: &Project) -> Result<Pu
             let owner = spec.queued.as_ref().and_then(|queued| queued.reservation_project.as_deref());
             let owner = owner.map(str::parse::<Project>).transpose().in_field("queued.reservationProject")?;
             Purchase::AnyReservation(owner.filter(|owner| owner != project))
-        }
-        Source::FlexStart { max_run: Some(run), .. } if *run > LONGEST_FLEX_START || run.is_zero() => {
-            return refuse("capacity.flexStart.maxRunDuration", "a run is longer than 0s and at most 7d");
         }
         Source::FlexStart { max_run, .. } => Purchase::FlexStart(max_run.map(Duration)),
         Source::Spot => Purchase::Spot,

@@ -18,7 +18,7 @@ impl Importable for TpuNode {
             // Its queued resource speaks for it.
             Resource::TpuNode(node) if !node.queued_resource.is_empty() => None,
             Resource::TpuNode(node) => {
-                Some(draft(id, &live::build_of(node, id.project(), zone), node, &node.state.to_string()))
+                Some(draft(id, &live::build_of(node, id.project(), zone), node, node.state.as_ref()))
             }
             Resource::QueuedResource(request) => {
                 let build = live::build_of_request(request, id, zone);
@@ -29,7 +29,7 @@ impl Importable for TpuNode {
                 };
                 // A node's settings may have changed since it was asked for.
                 let node = covers.iter().find_map(made).or(live::template(request))?;
-                let mut draft = draft(id, &build, node, &request.state.state.to_string());
+                let mut draft = draft(id, &build, node, request.state.state.as_ref());
                 draft.spec.iter_mut().for_each(|spec| add_request(spec, &build, request));
                 draft.covers = covers.iter().filter(|node| made(node).is_some()).cloned().collect();
                 if !has_one_build(request) {

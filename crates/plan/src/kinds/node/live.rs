@@ -192,7 +192,7 @@ fn compare_terms(wanted: &Terms, request: &QueuedResource, found: &mut Differenc
             Moment::After(length) => request.create_time?.checked_add(length.0).ok(),
         });
         let close = wanted.zip(live).is_some_and(|(wanted, live)| wanted.duration_since(live).abs() < CLOCK_SLACK);
-        found.compare_quietly(field, true, close || wanted == live);
+        found.note_if(!close && wanted != live, field);
     }
     if let Some(bound) = wanted.reservation_bound {
         found.compare("reservationBound", bound, request.provisioning_model == ProvisioningModel::ReservationBound);

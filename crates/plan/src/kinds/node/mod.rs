@@ -25,22 +25,13 @@ use slicekeeper_wire::{Resource, ResourceId};
 use self::goal::Goal;
 use self::memory::Memory;
 use self::observe::Observed;
-use crate::capacity::Source;
-use crate::pass::{Board, Decision, Halt, Look, Notice, Pass, Reconciled, Removal};
+use crate::pass::{Board, Claim, Decision, Halt, Look, Notice, Pass, Reconciled, Removal};
 use crate::policy::Want;
 
 impl Reconciled for TpuNode {
     type Goal = Goal;
     type Observed = Observed;
     type Memory = Memory;
-
-    fn reported_project(&self) -> Option<&str> {
-        self.status.as_ref()?.project.as_deref()
-    }
-
-    fn priority(&self) -> i32 {
-        self.spec.consumer.priority.unwrap_or_default()
-    }
 
     fn resolve(pass: &Pass<Self>, look: &Look) -> Result<Goal, Halt> {
         Goal::resolve(pass, look)
@@ -58,8 +49,8 @@ impl Reconciled for TpuNode {
         claims::notices(pass, goal, observed, memory)
     }
 
-    fn remembered_notices(pass: &Pass<Self>) -> Vec<Notice> {
-        Source::reference_in(&pass.object.spec.consumer.capacity, &pass.key).into_iter().collect()
+    fn remembered_claims(pass: &Pass<Self>) -> Vec<Claim> {
+        claims::remembered(pass).into_iter().collect()
     }
 
     fn decide(pass: &Pass<Self>, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision<Self> {

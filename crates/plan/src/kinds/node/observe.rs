@@ -86,7 +86,7 @@ pub(super) fn places(pass: &Pass<TpuNode>, named: &ResourceId, look: &Look) -> R
     if !pass.record.surveyed {
         match Halt::tolerate(look.marked(&pass.project, &[ResourceKind::TpuNode, ResourceKind::QueuedResource]))? {
             Ok(marked) => ids.extend(marked.into_iter().filter(|id| id.name() == named.name())),
-            Err(blocker) if matches!(blocker.cause, Cause::Transient | Cause::RateLimited) => {
+            Err(blocker) if blocker.is_passing() => {
                 return Err(Halt::Blind(blocker));
             }
             Err(_) => {}

@@ -2,12 +2,13 @@
 
 use slicekeeper_wire::ResourceId;
 
-use super::compare;
-use super::goal::Goal;
+use super::goal::{Goal, Names};
 use super::memory::Memory;
-use super::observe::{Live, Observed, Replica, State};
+use super::observe::{Live, Observed, Replica};
+use super::{PoolPass, compare};
+use crate::capacity::ReservationPath;
 use crate::catalog::Shape;
-use crate::pass::{Claim, Notice, Stand};
+use crate::pass::{Claim, Notice, Own, Stand};
 use crate::policy::{Amount, Want};
 
 /// A limit counts the chips that the autoscaler may buy, since nothing stops it later.
@@ -29,7 +30,7 @@ pub(super) fn wants(goal: &Goal, observed: &Observed) -> Vec<Want> {
     wants.extend(networks.flatten().map(Want::Network));
     // An adopted pool keeps what the spec leaves out.
     for replica in &observed.replicas {
-        if let State::Owned(live) | State::Adoptable(live) = &replica.state {
+        if let Some(live) = replica.site.ours_or_offered() {
             let account = Some(&live.pool.config.service_account).filter(|account| !account.is_empty());
             let networks = live.pool.network_config.additional_node_network_configs.iter();
             let links = networks.flat_map(|it| [&it.network, &it.subnetwork]).filter(|link| !link.is_empty());
@@ -48,9 +49,21 @@ pub(super) fn notices(goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<
     held.chain(needed).chain(goal.source.notice()).collect()
 }
 
+/// The minimums that have had their turn, for the pools that the last status counted and the next one.
+pub(super) fn remembered(pass: &PoolPass) -> Vec<Claim> {
+    let claim = |&index: &usize| {
+        let status = pass.object.status.as_ref().filter(|status| index <= status.replicas as usize)?;
+        let (shape, zone) = (status.shape.as_ref()?, status.zone.as_ref()?.parse().ok()?);
+        let reservation = status.reservation.as_ref()?.parse::<ReservationPath>().ok()?.id(&pass.project, &zone);
+        let vms = pass.object.spec.min_nodes?.min(status.max_nodes?);
+        let chips = vms.saturating_mul(shape.chips.checked_div(shape.hosts)?);
+        Some(Claim::new(&reservation, &Names::resolve(pass, false).ok()?.pool(index), (chips, vms), Stand::Promised))
+    };
+    pass.memory().promised.iter().filter_map(claim).collect()
+}
+
 fn claim(reservation: ResourceId, replica: &Replica, shape: &Shape, vms: u32, stand: Stand) -> Notice {
-    let chips = vms.saturating_mul(shape.chips_per_host());
-    Notice::Claim(Claim { reservation, holder: replica.id.clone(), chips, vms, stand })
+    Notice::Claim(Claim::new(&reservation, &replica.id, (vms.saturating_mul(shape.chips_per_host()), vms), stand))
 }
 
 fn held(goal: &Goal, replica: &Replica, live: &Live) -> Option<Notice> {
@@ -64,14 +77,14 @@ fn held(goal: &Goal, replica: &Replica, live: &Live) -> Option<Notice> {
 /// Only a minimum is ours to ask for. Above it the autoscaler grows a pool without asking anybody.
 fn needed(goal: &Goal, observed: &Observed, replica: &Replica, memory: &Memory) -> Option<Notice> {
     let supply = observed.supply.as_ref()?;
-    let (missing, is_requested) = match &replica.state {
-        State::Absent => (goal.limits.min, false),
-        State::Unsettled => (goal.limits.min, true),
-        State::Owned(live) if live.is_stopping() && memory.promised.contains(&replica.index) => {
+    let (missing, is_requested) = match &replica.site {
+        Own::Absent => (goal.limits.min, false),
+        Own::Unsettled => (goal.limits.min, true),
+        Own::Made(live) | Own::Adopted(live) if live.is_stopping() && memory.promised.contains(&replica.index) => {
             let kept = if live.reservation_id(goal).as_ref() == Some(&supply.id) { live.groups.nodes() } else { 0 };
             (goal.limits.min.saturating_sub(kept), true)
         }
-        State::Owned(live)
+        Own::Made(live) | Own::Adopted(live)
             if live.reservation_id(goal).as_ref() == Some(&supply.id) && live.groups.unread.is_none() =>
         {
             (live.minimum().saturating_sub(live.groups.nodes()), live.groups.target() >= live.minimum())

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use slicekeeper_api::TopologyMode;
-use slicekeeper_wire::gke::{Accelerator, NodeConfig, NodePool};
+use slicekeeper_wire::gke::{Accelerator, ConsumeReservationType, NodeConfig, NodePool};
 use slicekeeper_wire::{Seconds, compute, last_segment};
 
 use super::goal::Goal;
@@ -89,7 +89,7 @@ impl Comparison<'_> {
         let is_flex = matches!(goal.source, Source::FlexStart { .. });
         let wanted = describe(self.reservation, goal.source == Source::Spot, is_flex);
         let live = describe(bound.as_ref(), config.spot || config.preemptible, config.flex_start);
-        differences.compare("capacity", wanted, live);
+        differences.compare("capacity", wanted, strange_affinity(config).unwrap_or(live));
         if let Some(run) = requests::max_run(goal) {
             let show = |run: Seconds| format!("{}s", run.0);
             let live = config.max_run_duration.map(show).unwrap_or_default();
@@ -136,18 +136,14 @@ impl Comparison<'_> {
         let has_labels = node.resource_labels.iter().all(|(key, value)| config.resource_labels.get(key) == Some(value));
         let is_foreign = |key: &String| Mark::reserves_label(key) || key.starts_with("goog-");
         let is_left_over = |key: &String| self.made && !is_foreign(key) && !node.resource_labels.contains_key(key);
-        differences.compare_quietly(
-            "node.resourceLabels",
-            true,
-            has_labels && !config.resource_labels.keys().any(is_left_over),
-        );
+        differences.note_if(!has_labels || config.resource_labels.keys().any(is_left_over), "node.resourceLabels");
         if self.made || !node.additional_networks.is_empty() {
             let (wanted, live) = (requests::networks(goal), &self.pool.network_config.additional_node_network_configs);
             let same = |wanted: &str, live: &str| wanted.is_empty() || last_segment(wanted) == last_segment(live);
             let all_same = wanted.iter().zip(live).all(|(wanted, live)| {
                 same(&wanted.network, &live.network) && same(&wanted.subnetwork, &live.subnetwork)
             });
-            differences.compare_quietly("node.additionalNetworks", (wanted.len(), true), (live.len(), all_same));
+            differences.note_if(wanted.len() != live.len() || !all_same, "node.additionalNetworks");
         }
     }
 }
@@ -157,6 +153,18 @@ pub(super) fn topology_of<'a>(pool: &'a NodePool, policy: Option<&'a compute::Wo
         ("", Some(policy)) => &policy.accelerator_topology,
         (stated, _) => stated,
     }
+}
+
+/// A reservation affinity that no `capacity` stands for, in words.
+pub(super) fn strange_affinity(config: &NodeConfig) -> Option<String> {
+    let affinity = config.reservation_affinity.as_ref()?;
+    let is_strange = match affinity.consume_reservation_type {
+        ConsumeReservationType::SpecificReservation => ReservationPath::in_affinity(Some(affinity)).is_none(),
+        ConsumeReservationType::Other(_) => true,
+        _ => false,
+    };
+    let words = [affinity.consume_reservation_type.as_ref()].into_iter().chain(affinity.target());
+    is_strange.then(|| format!("the affinity {}", words.collect::<Vec<_>>().join(" ")))
 }
 
 fn describe(reservation: Option<&ReservationPath>, is_spot: bool, is_flex: bool) -> String {

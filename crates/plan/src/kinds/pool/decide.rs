@@ -7,7 +7,7 @@ use slicekeeper_wire::{Write, last_segment};
 
 use super::goal::{self, Goal, Limits};
 use super::memory::Memory;
-use super::observe::{Live, Observed, Replica, State};
+use super::observe::{Live, Observed, Replica};
 use super::{PoolPass, edits, growth, health, requests, status};
 use crate::capacity::Queue;
 use crate::consumer::Rollout;
@@ -87,12 +87,14 @@ impl Planner<'_> {
     }
 
     fn tend(&mut self, replica: &Replica) -> Outcome {
-        let tended = match &replica.state {
-            State::Absent => self.create(replica),
-            State::Unsettled => Ok(Outcome::Working(format!("creating pool {}", replica.id.name()))),
-            State::Foreign(blocker) => Err(blocker.clone()),
-            State::Adoptable(live) => self.adopt(replica, live),
-            State::Owned(live) => Ok(self.heed_hosts(replica, live).unwrap_or_else(|| self.keep(replica, live))),
+        let tended = match &replica.site {
+            Own::Absent => self.create(replica),
+            Own::Unsettled => Ok(Outcome::Working(format!("creating pool {}", replica.id.name()))),
+            Own::Foreign(blocker) => Err(blocker.clone()),
+            Own::Adoptable(live) => self.adopt(replica, live),
+            Own::Made(live) | Own::Adopted(live) => {
+                Ok(self.heed_hosts(replica, live).unwrap_or_else(|| self.keep(replica, live)))
+            }
         };
         tended.unwrap_or_else(Outcome::Blocked)
     }
@@ -149,7 +151,7 @@ impl Planner<'_> {
     fn adopt(&mut self, replica: &Replica, live: &Live) -> Result<Outcome, Blocker> {
         let mut differences = live.differences.clone();
         for field in edits::fields(&edits::update(self.goal, live, &Memory::default())) {
-            differences.compare_quietly(field, true, false);
+            differences.note_if(true, field);
         }
         if let Some(wanted) = live.limits {
             let current = edits::live_limits(&live.pool).map(|it| format!("{} to {}", it.min, it.max));
@@ -167,7 +169,7 @@ impl Planner<'_> {
     }
 
     fn keep(&mut self, replica: &Replica, live: &Live) -> Outcome {
-        let health = health::of(self.pass, &replica.id, live, &self.observed.preflight);
+        let health = health::of(self.pass, self.goal, &replica.id, live, &self.observed.preflight);
         if live.is_stopping() {
             return health;
         }

@@ -1,18 +1,17 @@
 //! The spec of a pool, parsed and checked.
 
-use jiff::SignedDuration;
 use slicekeeper_api::{Cause, ClusterRef, PoolNode, ReservedNodePoolSpec, TopologyMode, UpdatePolicy, names};
 use slicekeeper_wire::{Collection, ResourceId, Scope, Zone};
 
 use super::PoolPass;
 use crate::capacity::{Binding, ReservationPath, Source};
-use crate::catalog::{self, Api, Resolved, Shape};
+use crate::catalog::{Api, Resolved, Shape};
+use crate::consumer;
 use crate::ownership::{Mark, NameRule, digest};
 use crate::pass::{Blocker, Invalid, Look};
 
 const GPU_HEADROOM: u32 = 10;
 const TPU_HEADROOM: u32 = 1;
-const LONGEST_FLEX_RUN: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 pub struct Goal {
     pub(super) names: Names,
@@ -49,7 +48,7 @@ pub(super) struct Limits {
 }
 
 impl Names {
-    pub(super) fn resolve(pass: &PoolPass, look: &Look) -> Result<Self, Blocker> {
+    pub(super) fn resolve(pass: &PoolPass, is_offline: bool) -> Result<Self, Blocker> {
         let name = pass.resource_name(NameRule::NODE_POOL)?;
         let reported = || {
             let (location, name) = pass.object.status.as_ref()?.cluster.as_ref()?.split_once('/')?;
@@ -62,7 +61,7 @@ impl Names {
         let is_stand_in = known.is_none();
         let stand_in = || {
             let location = pass.object.spec.zone.clone().unwrap_or_else(|| "us-central1".to_owned());
-            look.world().is_offline().then(|| ClusterRef { name: "CLUSTER".to_owned(), location })
+            is_offline.then(|| ClusterRef { name: "CLUSTER".to_owned(), location })
         };
         let cluster = known.or_else(stand_in).ok_or("the operator has no --cluster, so set it").in_field("cluster")?;
         let location: Scope = cluster.location.parse().in_field("cluster.location")?;
@@ -86,10 +85,8 @@ pub(super) fn cluster_ref(cluster: &ResourceId) -> ClusterRef {
 impl Goal {
     pub(super) fn resolve(pass: &PoolPass, look: &Look) -> Result<Self, Blocker> {
         let (spec, consumer) = (&pass.object.spec, &pass.object.spec.consumer);
-        let Resolved { shape, mut warnings } =
-            catalog::resolve(&consumer.accelerator, consumer.topology.as_deref(), consumer.machine_type.as_deref())?;
-        shape.served_by(Api::Gke)?;
-        let names = Names::resolve(pass, look)?;
+        let Resolved { shape, mut warnings } = consumer::resolve(consumer, Api::Gke)?;
+        let names = Names::resolve(pass, look.world().is_offline())?;
         let limits = Limits::of(spec, &shape)?;
         let node = spec.node.clone().unwrap_or_default();
         check_node(&node, &shape)?;
@@ -181,10 +178,6 @@ fn check_node(node: &PoolNode, shape: &Shape) -> Result<(), Blocker> {
 
 fn check_source(spec: &ReservedNodePoolSpec, source: &Source, limits: Limits) -> Result<(), Blocker> {
     match source {
-        Source::AnyReservation | Source::Preemptible => refuse("capacity", "only a TpuNode can be bought this way"),
-        Source::FlexStart { max_run: Some(run), .. } if *run > LONGEST_FLEX_RUN || run.is_zero() => {
-            refuse("capacity.flexStart.maxRunDuration", "write a time above 0 and up to 7d")
-        }
         Source::FlexStart { .. } if limits.min > 0 => refuse("minNodes", "a flex-start pool starts at 0; remove it"),
         Source::Spot if spec.queued_provisioning => refuse("queuedProvisioning", "Spot is not queued for; remove it"),
         _ if spec.queued_provisioning && limits.min > 0 => refuse("minNodes", "a queued pool starts at 0; remove it"),

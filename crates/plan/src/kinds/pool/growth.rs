@@ -7,7 +7,7 @@ use slicekeeper_wire::{Collection, ResourceId, Typed};
 
 use super::goal::Goal;
 use super::observe::{Live, Observed, Replica};
-use super::{PoolPass, busy, is_passing, status};
+use super::{PoolPass, busy, status};
 use crate::capacity::Queue;
 use crate::cluster::{Offer, Scaling};
 use crate::diagnosis::autoscaler::NotTriggerScaleUp;
@@ -192,7 +192,7 @@ fn reserved(goal: &Goal, observed: &Observed, live: &Live, queue: Option<&Queue>
     let Some(bound) = live.reservation_id(goal) else { return Reserved::No };
     let supply = observed.supply.as_ref().filter(|supply| supply.id == bound && live.differences.is_empty());
     match (supply, &observed.preflight) {
-        (Some(_), Err(blocker)) if !is_passing(blocker.cause) => Reserved::Unfit(blocker.clone()),
+        (Some(_), Err(blocker)) if !blocker.is_inconclusive() => Reserved::Unfit(blocker.clone()),
         (Some(supply), Ok(())) if supply.stock().is_some() => {
             queue.and_then(|queue| queue.shortage(&live.shape)).map_or(Reserved::Sound, Reserved::Full)
         }

@@ -4,18 +4,25 @@ use slicekeeper_api::Cause;
 use slicekeeper_wire::gke::{Status, StatusCondition};
 use slicekeeper_wire::{ApiError, ResourceId, Verb};
 
+use super::PoolPass;
+use super::goal::Goal;
 use super::observe::Live;
-use super::{PoolPass, is_passing};
 use crate::pass::{Blocker, Outcome};
 
 /// `preflight` is that of the spec, which says nothing of a pool that an earlier spec made.
-pub(super) fn of(pass: &PoolPass, id: &ResourceId, live: &Live, preflight: &Result<(), Blocker>) -> Outcome {
+pub(super) fn of(
+    pass: &PoolPass,
+    goal: &Goal,
+    id: &ResourceId,
+    live: &Live,
+    preflight: &Result<(), Blocker>,
+) -> Outcome {
     let (name, nodes) = (id.name(), live.groups.nodes());
     if live.is_stopping() {
         return Outcome::Working(format!("deleting pool {name}"));
     }
     match preflight {
-        Err(blocker) if is_passing(blocker.cause) => {}
+        Err(blocker) if blocker.is_inconclusive() => {}
         Err(blocker) if live.groups.is_empty() => return Outcome::Blocked(blocker.clone()),
         Err(blocker) if blocker.cause == Cause::ReservationExpired && live.differences.is_empty() => {
             return Outcome::Blocked(blocker.clone());
@@ -25,13 +32,18 @@ pub(super) fn of(pass: &PoolPass, id: &ResourceId, live: &Live, preflight: &Resu
     if let Some(fault) = fault(pass, id, live) {
         return Outcome::Blocked(fault);
     }
+    if live.has_dead_slice(goal) {
+        let blocker =
+            Blocker::new(Cause::SliceFailed, format!("the slice of pool {name} has a host or link that is down"));
+        return Outcome::Degraded(blocker.remedy("wait for Google to repair it, or scale replicas to 0 and back"));
+    }
     match (&live.groups.unread, preflight) {
         _ if live.pool.status == Status::Provisioning => Outcome::Working(format!("creating pool {name}")),
         (Some(blocker), _) if live.minimum() > 0 && !was_ready(pass) => Outcome::Blocked(blocker.clone()),
         (None, _) if nodes < live.minimum() => {
             Outcome::Working(format!("waiting for the {} nodes that pool {name} keeps", live.minimum()))
         }
-        (_, Err(blocker)) if !is_passing(blocker.cause) => Outcome::ReadyButWaiting(blocker.clone()),
+        (_, Err(blocker)) if !blocker.is_inconclusive() => Outcome::ReadyButWaiting(blocker.clone()),
         _ => Outcome::Ready(String::new()),
     }
 }

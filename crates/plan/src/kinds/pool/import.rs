@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 use slicekeeper_api::{Duration, ReservedNodePool, names};
 use slicekeeper_wire::compute::{InstanceGroupManager, ResourcePolicy, TopologyMode, WorkloadPolicy};
-use slicekeeper_wire::gke::{GpuDriverVersion, NodeConfig, NodePool, TaintEffect};
+use slicekeeper_wire::gke::{GpuDriverVersion, NodeConfig, NodePool, ReservationAffinity, TaintEffect};
 use slicekeeper_wire::{Collection, Resource, ResourceId, Typed, last_segment};
 
 use super::{compare, edits, goal, observe};
@@ -15,15 +15,24 @@ use crate::import::{Draft, Importable, linked, users_labels, with_shape};
 use crate::pass::Snapshot;
 
 /// What GKE fills in on every pool.
-const GKE_DEFAULTS: [&str; 7] = [
+const GKE_DEFAULTS: [&str; 13] = [
     "bootDisk",
     "disable-legacy-endpoints",
     "effectiveCgroupMode",
     "kubeletConfig",
     "loggingConfig",
+    "network",
+    "networkTierConfig",
     "nodeImageConfig",
+    "podIpv4CidrBlock",
+    "podIpv4RangeUtilization",
+    "podRange",
+    "subnetwork",
     "windowsNodeConfig",
 ];
+/// Under GKE's prefix, and yet set by users.
+const SERVING_LABELS: [&str; 2] = ["cloud.google.com/gke-nodepool-group-name", "cloud.google.com/gke-workload-type"];
+const USUAL_MAX_PODS: u64 = 110;
 
 impl Importable for ReservedNodePool {
     fn draft(id: &ResourceId, resource: &Resource, cloud: &Snapshot) -> Option<Draft> {
@@ -38,6 +47,7 @@ impl Importable for ReservedNodePool {
             _ if pool.locations.len() != 1 => {
                 Err(format!("a pool has one zone, and this has {}", pool.locations.len()))
             }
+            _ if let Some(affinity) = compare::strange_affinity(config) => Err(format!("no capacity says {affinity}")),
             None => Err(format!("{machine_type} is not known in this layout")),
             Some(shape)
                 if shape.is_tpu()
@@ -144,8 +154,16 @@ fn node(pool: &NodePool, shape: &Shape) -> Value {
 }
 
 fn unexpressed(pool: &NodePool) -> Vec<String> {
-    let config = &pool.config;
+    let (config, management) = (&pool.config, &pool.management);
+    let waits_at_google = config.flex_start || pool.queued_provisioning.enabled;
+    let shuns_reservations = config.reservation_affinity == Some(ReservationAffinity::none());
     let settings = [
+        // GKE leaves out what is false.
+        ("autoUpgrade: false", management.auto_upgrade != Some(true)),
+        ("autoRepair: false", management.auto_repair != Some(true) && !waits_at_google),
+        ("maxRunDuration", config.max_run_duration.is_some() && !config.flex_start),
+        ("NO_RESERVATION", shuns_reservations && !waits_at_google && !config.spot),
+        ("maxPodsConstraint", ![0, USUAL_MAX_PODS].contains(&pool.max_pods_constraint.max_pods_per_node.0)),
         ("preemptible, which is written as spot", config.preemptible),
         ("imageType", !matches!(config.image_type.to_uppercase().as_str(), "" | "COS_CONTAINERD")),
         ("minCpuPlatform", !config.min_cpu_platform.is_empty()),
@@ -160,6 +178,11 @@ fn unexpressed(pool: &NodePool) -> Vec<String> {
     let is_users = |name: &&String| !GKE_DEFAULTS.contains(&name.as_str());
     (settings.into_iter().filter(|(_, set)| *set).map(|(name, _)| name.to_owned()))
         .chain(config.other_fields.0.iter().filter(is_users).cloned())
+        .chain(config.accelerators.iter().flat_map(|gpus| &gpus.other_fields.0).cloned())
+        .chain(pool.network_config.other_fields.0.iter().filter(is_users).cloned())
+        .chain(
+            SERVING_LABELS.into_iter().filter(|key| config.labels.contains_key(*key)).map(|key| format!("label {key}")),
+        )
         .chain(config.metadata.keys().filter(is_users).map(|key| format!("metadata {key}")))
         .collect()
 }

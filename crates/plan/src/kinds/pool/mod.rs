@@ -17,12 +17,11 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use slicekeeper_api::{Cause, ReservedNodePool};
+use slicekeeper_api::ReservedNodePool;
 use slicekeeper_wire::gke::{NodePool, Status};
 use slicekeeper_wire::{Resource, ResourceId, Typed, Write};
 
-use crate::capacity::Source;
-use crate::pass::{Board, Decision, Halt, Look, Notice, Pass, Reconciled, Removal};
+use crate::pass::{Board, Claim, Decision, Halt, Look, Notice, Pass, Reconciled, Removal};
 use crate::policy::Want;
 
 type PoolPass<'a> = Pass<'a, ReservedNodePool>;
@@ -31,14 +30,6 @@ impl Reconciled for ReservedNodePool {
     type Goal = goal::Goal;
     type Observed = observe::Observed;
     type Memory = memory::Memory;
-
-    fn reported_project(&self) -> Option<&str> {
-        self.status.as_ref()?.project.as_deref()
-    }
-
-    fn priority(&self) -> i32 {
-        self.spec.consumer.priority.unwrap_or(0)
-    }
 
     fn resolve(pass: &PoolPass, look: &Look) -> Result<Self::Goal, Halt> {
         Ok(goal::Goal::resolve(pass, look)?)
@@ -56,8 +47,8 @@ impl Reconciled for ReservedNodePool {
         [claims::notices(goal, observed, memory), seat::notices(pass, observed, memory)].concat()
     }
 
-    fn remembered_notices(pass: &Pass<Self>) -> Vec<Notice> {
-        Source::reference_in(&pass.object.spec.consumer.capacity, &pass.key).into_iter().collect()
+    fn remembered_claims(pass: &PoolPass) -> Vec<Claim> {
+        claims::remembered(pass)
     }
 
     fn decide(pass: &PoolPass, goal: &Self::Goal, observed: &Self::Observed, board: &dyn Board) -> Decision<Self> {
@@ -65,7 +56,7 @@ impl Reconciled for ReservedNodePool {
     }
 
     fn remains(pass: &PoolPass, look: &Look) -> Result<Vec<ResourceId>, Halt> {
-        observe::search(pass, &goal::Names::resolve(pass, look)?, look)
+        observe::search(pass, &goal::Names::resolve(pass, look.world().is_offline())?, look)
     }
 
     fn remove(
@@ -85,9 +76,4 @@ impl Reconciled for ReservedNodePool {
             Err(blocker) => Removal::Wait(blocker),
         })
     }
-}
-
-/// Whether a cause says only that Google did not answer, and nothing of the resource.
-fn is_passing(cause: Cause) -> bool {
-    matches!(cause, Cause::Transient | Cause::RateLimited | Cause::Unknown)
 }

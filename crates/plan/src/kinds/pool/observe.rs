@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use slicekeeper_api::UpdatePolicy;
-use slicekeeper_wire::compute::{InstanceGroupManager, ResourcePolicy};
+use slicekeeper_api::{TopologyMode, UpdatePolicy};
+use slicekeeper_wire::compute::{InstanceGroupManager, ResourcePolicy, TopologyState};
 use slicekeeper_wire::gke::{NodePool, Status};
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Zone, last_segment};
 
@@ -15,7 +15,7 @@ use super::{PoolPass, edits, requests, seat};
 use crate::capacity::blocks::{Applicant, Occupant};
 use crate::capacity::{ReservationPath, Supply};
 use crate::catalog::{self, Api, Shape};
-use crate::consumer::Differences;
+use crate::consumer::{Differences, VmCounts};
 use crate::pass::{Blocker, Halt, Look, Own};
 
 pub struct Observed {
@@ -37,16 +37,8 @@ pub(super) struct Replica {
     /// What the affinity of its next pool names.
     pub(super) reservation: Option<ReservationPath>,
     pub(super) applicant: Option<Applicant>,
-    pub(super) state: State,
-}
-
-pub(super) enum State {
-    Absent,
-    /// Google is working on a write of ours, and shows no pool.
-    Unsettled,
-    Foreign(Blocker),
-    Adoptable(Box<Live>),
-    Owned(Box<Live>),
+    /// What stands under its name.
+    pub(super) site: Own<Live>,
 }
 
 pub(super) struct Live {
@@ -111,7 +103,7 @@ pub(super) fn observe(pass: &PoolPass, goal: &Goal, look: &Look) -> Result<Obser
             _ => {}
         }
     }
-    surplus.retain(|replica| matches!(replica.state, State::Owned(_) | State::Unsettled));
+    surplus.retain(|replica| matches!(replica.site, Own::Made(_) | Own::Adopted(_) | Own::Unsettled));
     surplus.sort_by_key(|replica| replica.index);
     if let Some(supply) = &supply {
         replicas.iter_mut().chain(&mut surplus).try_for_each(|it| seat::observe(pass, goal, supply, it, look))?;
@@ -153,30 +145,23 @@ fn reservation_of(goal: &Goal, pool: Option<&NodePool>) -> Option<ReservationPat
 
 impl Replica {
     fn observe(pass: &PoolPass, goal: &Goal, index: usize, id: ResourceId, look: &Look) -> Result<Self, Halt> {
-        let live = |pool: NodePool, made| {
-            let reservation = reservation_of(goal, Some(&pool));
-            Live::observe(pass, goal, pool, made, reservation.as_ref(), look).map(Box::new)
-        };
         // The record can list any pool, so only the object's own names can have been adopted.
-        let own = if goal.names.index_of(&id).is_some() { look.own(&id)? } else { look.own_part(&id)? };
-        let mut state = match own {
-            Own::Absent => State::Absent,
-            Own::Unsettled => State::Unsettled,
-            Own::Foreign(blocker) => State::Foreign(blocker),
-            Own::Adoptable(pool) => State::Adoptable(live(pool, false)?),
-            Own::Adopted(pool) => State::Owned(live(pool, false)?),
-            Own::Made(pool) => State::Owned(live(pool, true)?),
-        };
-        if let State::Owned(live) = &mut state
+        let own: Own<NodePool> = if goal.names.index_of(&id).is_some() { look.own(&id)? } else { look.own_part(&id)? };
+        let made = matches!(own, Own::Made(_));
+        let mut site = own.try_map(|pool| {
+            let reservation = reservation_of(goal, Some(&pool));
+            Live::observe(pass, goal, pool, made, reservation.as_ref(), look)
+        })?;
+        if let Own::Made(live) | Own::Adopted(live) = &mut site
             && (index >= goal.replicas || live.is_due_for_rebuild(pass, goal))
         {
             live.work = Some(Work::observe(pass, &id, &live.groups, look)?);
         }
-        Ok(Self { index, id, reservation: reservation_of(goal, None), applicant: None, state })
+        Ok(Self { index, id, reservation: reservation_of(goal, None), applicant: None, site })
     }
 
     pub(super) fn owned(&self) -> Option<&Live> {
-        if let State::Owned(live) = &self.state { Some(live) } else { None }
+        self.site.owned()
     }
 }
 
@@ -239,6 +224,13 @@ impl Live {
         }
     }
 
+    /// GKE goes on calling such a pool RUNNING. `ProvisionOnly` nodes serve even where some of them have failed.
+    pub(super) fn has_dead_slice(&self, goal: &Goal) -> bool {
+        let is_one_slice = self.shape.is_multi_host() && goal.topology_mode == TopologyMode::AutoConnect;
+        let is_down = self.groups.has_failed_topology() || self.groups.sum(|it| VmCounts::of(it).repairing) > 0;
+        is_one_slice && is_down && self.groups.nodes() > 0
+    }
+
     pub(super) fn is_stopping(&self) -> bool {
         self.pool.status == Status::Stopping
     }
@@ -291,6 +283,11 @@ impl Groups {
         self.found.iter().map(|(_, group)| count(group)).fold(0, u32::saturating_add)
     }
 
+    pub(super) fn has_failed_topology(&self) -> bool {
+        let mut topologies = self.found.iter().flat_map(|(_, group)| &group.status.applied_accelerator_topologies);
+        topologies.any(|topology| topology.state == TopologyState::Failed)
+    }
+
     /// The nodes that have been asked for.
     pub(super) fn target(&self) -> u32 {
         self.sum(InstanceGroupManager::size)
@@ -306,10 +303,6 @@ impl Groups {
 
     /// Known to have no VM. One that is still booting has been granted, and is as hard to get again.
     pub(super) fn is_empty(&self) -> bool {
-        let booting = |group: &InstanceGroupManager| {
-            let counts = group.status.current_instance_statuses.as_ref();
-            counts.map_or(0, |it| it.provisioning.max(it.staging).max(it.running))
-        };
-        self.unread.is_none() && self.nodes() == 0 && self.sum(booting) == 0
+        self.unread.is_none() && self.nodes() == 0 && self.sum(|group| VmCounts::of(group).total()) == 0
     }
 }

@@ -1,7 +1,7 @@
 //! A pool's life on an All Capacity reservation: it is placed, makes way for maintenance, and leaves broken hosts.
 
 use slicekeeper_api::{Cause, ConditionType, TopologyMode};
-use slicekeeper_wire::compute::{Instance, TopologyState};
+use slicekeeper_wire::compute::Instance;
 use slicekeeper_wire::gke::Status;
 use slicekeeper_wire::{Collection, ResourceId, Write};
 
@@ -10,10 +10,10 @@ use super::busy::Work;
 use super::decide::Planner;
 use super::goal::Goal;
 use super::memory::Memory;
-use super::observe::{Live, Observed, Replica, State};
+use super::observe::{Live, Observed, Replica};
 use crate::capacity::Supply;
 use crate::capacity::blocks::{Applicant, Ask, Occupant, Seating, Yields};
-use crate::pass::{Blocker, Halt, Look, Notice, Outcome, Purpose};
+use crate::pass::{Blocker, Halt, Look, Notice, Outcome, Own, Purpose};
 
 /// Adds what a replica has and asks for. Nothing is read unless the reservation is in All Capacity mode.
 pub(super) fn observe(
@@ -25,7 +25,7 @@ pub(super) fn observe(
 ) -> Result<(), Halt> {
     let (ask, id) = (Ask::new(&goal.shape, goal.limits.max), &replica.id);
     let Some(applicant) = Applicant::new(supply, id, ask, &pass.memory().seating(replica.index)) else { return Ok(()) };
-    if let State::Owned(live) = &mut replica.state {
+    if let Own::Made(live) | Own::Adopted(live) = &mut replica.site {
         live.occupant = occupant(goal, supply, id, live, look)?;
         if applicant.is_placed() && live.work.is_none() && is_stranded(pass, goal, live) {
             live.stranded = Some(Work::observe(pass, id, &live.groups, look)?);
@@ -59,10 +59,9 @@ fn is_stranded(pass: &PoolPass, goal: &Goal, live: &Live) -> bool {
         let is_refused = cannot_grow || matches!(live.pool.status, Status::Error | Status::RunningWithError);
         return occupant.is_on_broken_hosts() || (is_refused && !occupant.has_room());
     }
-    let mut topologies = live.groups.found.iter().flat_map(|(_, it)| &it.status.applied_accelerator_topologies);
     goal.topology_mode == TopologyMode::AutoConnect
         && occupant.is_on_broken_hosts()
-        && topologies.any(|it| it.state == TopologyState::Failed)
+        && live.groups.has_failed_topology()
 }
 
 /// Google advises deleting a multi-host pool for its maintenance. One that was made elsewhere could not be brought back.
@@ -85,7 +84,7 @@ pub(super) fn notices(pass: &PoolPass, observed: &Observed, memory: &Memory) -> 
     for replica in observed.replicas.iter().chain(&observed.surplus) {
         let (seating, live) = (memory.seating(replica.index), replica.owned());
         let is_wanted = replica.index < observed.replicas.len();
-        let builds = live.map_or(matches!(replica.state, State::Absent | State::Unsettled), needs_successor);
+        let builds = live.map_or(matches!(replica.site, Own::Absent | Own::Unsettled), needs_successor);
         if let Some(applicant) = replica.applicant.as_ref().filter(|_| is_wanted && builds) {
             let moving = live.is_some_and(|live| live.stranded.is_some());
             notices.extend(applicant.notices(&seating, observed.preflight.is_ok(), moving));

@@ -7,7 +7,7 @@ use slicekeeper_wire::gke::{self, NodePool};
 use slicekeeper_wire::{Labels, last_segment};
 
 use super::goal::Goal;
-use super::observe::{Drift, Live, Observed, Replica, State};
+use super::observe::{Drift, Live, Observed, Replica};
 use super::{PoolPass, requests};
 use crate::capacity::blocks::{Occupant, Upkeep};
 use crate::catalog::Shape;
@@ -66,9 +66,9 @@ fn node_selector(goal: &Goal, observed: &Observed, planned: &NodePool) -> Labels
         };
         labels
     };
-    let each = observed.replicas.iter().map(|replica| match &replica.state {
-        State::Owned(live) | State::Adoptable(live) => selector(&live.pool, &live.shape),
-        _ => selector(planned, &goal.shape),
+    let each = observed.replicas.iter().map(|replica| match replica.site.ours_or_offered() {
+        Some(live) => selector(&live.pool, &live.shape),
+        None => selector(planned, &goal.shape),
     });
     let common = each.reduce(|mut common, other| {
         common.retain(|key, value| other.get(key) == Some(value));

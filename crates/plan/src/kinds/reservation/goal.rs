@@ -26,11 +26,11 @@ pub struct Goal {
     pub(super) zone: Zone,
     /// `None` leaves the sharing alone.
     pub(super) share_with: Option<BTreeSet<Project>>,
-    pub(super) source: Source,
+    pub(super) origin: Origin,
     pub(super) warnings: Vec<String>,
 }
 
-pub(super) enum Source {
+pub(super) enum Origin {
     Immediate(Immediate),
     Calendar(Booking),
     Future { approved: Option<u64> },
@@ -65,22 +65,22 @@ impl Goal {
             warnings.extend(own.into_iter().chain(advice.into_iter().flatten()));
             shape
         };
-        let source = match written {
+        let origin = match written {
             ReservationSource::Immediate(spec) => {
                 let resolved = catalog::resolve(&spec.accelerator, None, spec.machine_type.as_deref())?;
-                Source::Immediate(Immediate::new(spec, shape(resolved, Purchase::ImmediateReservation))?)
+                Origin::Immediate(Immediate::new(spec, shape(resolved, Purchase::ImmediateReservation))?)
             }
             ReservationSource::Calendar(spec) => {
                 let resolved =
                     catalog::resolve(&spec.accelerator, spec.topology.as_deref(), spec.machine_type.as_deref())?;
                 let booking = Booking::new(spec, shape(resolved, Purchase::Calendar))?;
                 warnings.extend(booking.shape.calendar_size_warning(spec.count.unwrap_or(1)));
-                Source::Calendar(booking)
+                Origin::Calendar(booking)
             }
-            ReservationSource::Future(spec) => Source::Future { approved: spec.approved_chip_hours },
-            ReservationSource::Existing(_) => Source::Existing,
+            ReservationSource::Future(spec) => Origin::Future { approved: spec.approved_chip_hours },
+            ReservationSource::Existing(_) => Origin::Existing,
         };
-        Ok(Self { id, zone, share_with: share_with(pass)?, source, warnings })
+        Ok(Self { id, zone, share_with: share_with(pass)?, origin, warnings })
     }
 
     /// The sharing of a new reservation or request.
@@ -93,9 +93,10 @@ impl Goal {
 pub(super) fn named<'a>(pass: &Pass<'a>) -> Result<(ResourceId, Zone, ReservationSource<'a>), Blocker> {
     let (spec, project) = (&pass.object.spec, &pass.project);
     let zone: Zone = spec.zone.parse().in_field("zone")?;
-    let source = spec.source().ok_or("set exactly one of immediate, calendar, future and existing").in_field("spec")?;
+    let written =
+        spec.source().ok_or("set exactly one of immediate, calendar, future and existing").in_field("spec")?;
     let requests = Collection::future_reservations(project, &zone);
-    let id = match source {
+    let id = match written {
         ReservationSource::Immediate(_) => {
             Collection::reservations(project, &zone).id(pass.resource_name(NameRule::COMPUTE)?)
         }
@@ -109,7 +110,7 @@ pub(super) fn named<'a>(pass: &Pass<'a>) -> Result<(ResourceId, Zone, Reservatio
             existing.name.parse::<ReservationPath>().in_field("existing.name")?.id(project, &zone)
         }
     };
-    Ok((id, zone, source))
+    Ok((id, zone, written))
 }
 
 /// The owner can always use its reservation, and Google does not list it.

@@ -22,9 +22,10 @@ use serde::{Deserialize, Serialize};
 use slicekeeper_api::{CapacityReservation, PolicyAction};
 use slicekeeper_wire::{Project, Resource, ResourceId};
 
+use crate::capacity::Referenced;
 use crate::pass::{self, Board, Halt, Look, Notice, Reconciled, Removal};
 use crate::policy::Want;
-use goal::{Goal, Source};
+use goal::{Goal, Origin};
 use observe::Observed;
 
 type Pass<'a> = pass::Pass<'a, CapacityReservation>;
@@ -45,13 +46,13 @@ impl Reconciled for CapacityReservation {
     type Observed = Observed;
     type Memory = Memory;
 
-    fn reported_project(&self) -> Option<&str> {
-        self.status.as_ref()?.project.as_deref()
-    }
-
     /// A draft is always made elsewhere.
     fn adopts(&self) -> bool {
         self.spec.cloud.adopt || self.spec.future.is_some()
+    }
+
+    fn concerns_referrers(before: &Self, after: &Self) -> bool {
+        Referenced::differs(before, after)
     }
 
     fn resolve(pass: &Pass, _: &Look) -> Result<Goal, Halt> {
@@ -65,7 +66,7 @@ impl Reconciled for CapacityReservation {
     fn wants(goal: &Goal, observed: &Observed) -> Vec<Want> {
         let chip_hours = observed.commitment(goal);
         let buys =
-            matches!(goal.source, Source::Immediate(_) | Source::Calendar(_)) || chip_hours.wanted > chip_hours.held;
+            matches!(goal.origin, Origin::Immediate(_) | Origin::Calendar(_)) || chip_hours.wanted > chip_hours.held;
         let reservation = observed.reservation_id.as_ref();
         let reservation =
             reservation.map(|id| Want::Reservation { owner: id.project().clone(), name: id.name().to_owned() });
@@ -74,7 +75,7 @@ impl Reconciled for CapacityReservation {
     }
 
     fn notices(_: &Pass, goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<Notice> {
-        let Source::Calendar(booking) = &goal.source else { return Vec::new() };
+        let Origin::Calendar(booking) = &goal.origin else { return Vec::new() };
         calendar::notice(booking, observed, memory).into_iter().collect()
     }
 
@@ -82,11 +83,11 @@ impl Reconciled for CapacityReservation {
         let mut decision = Decision::new(pass, standing::outcome(pass, observed));
         decision.status = status::of(pass, goal, observed, board);
         decision.warnings.clone_from(&goal.warnings);
-        match &goal.source {
-            Source::Immediate(wanted) => immediate::decide(pass, goal, wanted, observed, &mut decision),
-            Source::Calendar(booking) => calendar::decide(pass, goal, booking, observed, board, &mut decision),
-            Source::Future { approved } => future::decide(pass, goal, *approved, observed, &mut decision),
-            Source::Existing => {}
+        match &goal.origin {
+            Origin::Immediate(wanted) => immediate::decide(pass, goal, wanted, observed, &mut decision),
+            Origin::Calendar(booking) => calendar::decide(pass, goal, booking, observed, board, &mut decision),
+            Origin::Future { approved } => future::decide(pass, goal, *approved, observed, &mut decision),
+            Origin::Existing => {}
         }
         standing::report(pass, observed, &mut decision);
         status::report_blocks(observed, &mut decision);

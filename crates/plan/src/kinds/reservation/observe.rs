@@ -8,7 +8,7 @@ use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Typed, last_segment
 
 use super::Pass;
 use super::calendar::Outlook;
-use super::goal::{self, Goal, Source};
+use super::goal::{self, Goal, Origin};
 use super::hardware::committed_by;
 use super::sharing::Numbers;
 use crate::capacity::blocks::Layout;
@@ -57,13 +57,13 @@ impl Observed {
             in_flight: !pass.flight.running.is_empty(),
             over: false,
         };
-        match &goal.source {
-            Source::Existing => observed.track(pass, look)?,
-            Source::Immediate(_) => {
+        match &goal.origin {
+            Origin::Existing => observed.track(pass, look)?,
+            Origin::Immediate(_) => {
                 observed.reservation = observed.claim(pass, look)?;
                 observed.reservation_id = Some(observed.id.clone());
             }
-            Source::Calendar(_) | Source::Future { .. } => observed.follow(pass, goal, look)?,
+            Origin::Calendar(_) | Origin::Future { .. } => observed.follow(pass, goal, look)?,
         }
         observed.over = observed.term().check_not_ended(pass.now).is_err();
         observed.numbers = Numbers::read(goal, observed.shared_with().count(), pass.memory(), look)?;
@@ -110,7 +110,7 @@ impl Observed {
     fn follow(&mut self, pass: &Pass, goal: &Goal, look: &Look) -> Result<(), Halt> {
         self.request = self.claim(pass, look)?;
         let reservations = Collection::of(ResourceKind::Reservation, self.id.project(), self.id.scope());
-        match (&self.request, &goal.source) {
+        match (&self.request, &goal.origin) {
             (Some(request), _) => {
                 self.reservation_id = reservation_name(request).map(|name| reservations.id(name));
                 // A void request delivers nothing, so a reservation of its name is someone else's.
@@ -118,7 +118,7 @@ impl Observed {
                     self.reservation = look.get(id)?;
                 }
             }
-            (None, Source::Calendar(booking)) => {
+            (None, Origin::Calendar(booking)) => {
                 let id = reservations.id(self.id.name());
                 self.outlook = Outlook::read(pass, goal, booking, &id, look)?;
                 self.reservation_id = Some(id);
@@ -144,10 +144,10 @@ impl Observed {
 
     /// The chip-hours that the object has approved and not yet bought, or bought and not yet seen end.
     pub(super) fn commitment(&self, goal: &Goal) -> Amount {
-        let (approved, asked) = match &goal.source {
-            Source::Calendar(booking) => (booking.approved, Some(booking.chip_hours)),
-            Source::Future { approved } => (*approved, None),
-            Source::Immediate(_) | Source::Existing => return Amount::default(),
+        let (approved, asked) = match &goal.origin {
+            Origin::Calendar(booking) => (booking.approved, Some(booking.chip_hours)),
+            Origin::Future { approved } => (*approved, None),
+            Origin::Immediate(_) | Origin::Existing => return Amount::default(),
         };
         let hours = self.request.as_ref().map_or(asked, committed_by).unwrap_or(0);
         match self.request.as_ref().map_or(Stage::Draft, Stage::of) {

@@ -54,8 +54,8 @@ fn remove_request(pass: &Pass, id: &ResourceId, request: &FutureReservation, loo
         return leave("Google has locked it");
     }
     // Google's rules for cancelling are narrower than the request shows, so its refusal is final.
-    let can_clear = |cause| matches!(cause, Cause::Transient | Cause::RateLimited | Cause::PermissionDenied);
-    if let Some(refusal) = pass.failure(id).map(|failure| failure.blocker(id)).filter(|it| !can_clear(it.cause)) {
+    let can_clear = |refusal: &Blocker| refusal.is_passing() || refusal.cause == Cause::PermissionDenied;
+    if let Some(refusal) = pass.failure(id).map(|failure| failure.blocker(id)).filter(|it| !can_clear(it)) {
         return leave(&refusal.message);
     }
     if !binds {

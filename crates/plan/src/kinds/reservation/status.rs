@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use slicekeeper_api::{CapacityReservationStatus, RequestStatus, Usage};
 use slicekeeper_wire::compute::{FutureReservation, ReservationMode, ServiceShareType, ShareType};
 
-use super::goal::{Goal, Source};
+use super::goal::{Goal, Origin};
 use super::hardware::{Hardware, committed_by};
 use super::{Decision, Observed, Pass, standing};
-use crate::capacity::blocks::Upkeep;
+use crate::capacity::blocks::{Upkeep, degraded_hosts};
 use crate::capacity::{Ledger, Queue, Stock};
 use crate::pass::Board;
 
@@ -15,10 +15,10 @@ const MOST_WAITERS: usize = 50;
 
 pub(super) fn of(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Board) -> CapacityReservationStatus {
     let (reservation, request, term) = (observed.reservation.as_ref(), observed.request.as_ref(), observed.term());
-    let (shape, booking) = match &goal.source {
-        Source::Immediate(wanted) => (Some(&wanted.shape), None),
-        Source::Calendar(booking) => (Some(&booking.shape), Some(booking)),
-        Source::Future { .. } | Source::Existing => (None, None),
+    let (shape, booking) = match &goal.origin {
+        Origin::Immediate(wanted) => (Some(&wanted.shape), None),
+        Origin::Calendar(booking) => (Some(&booking.shape), Some(booking)),
+        Origin::Future { .. } | Origin::Existing => (None, None),
     };
     let unsent = booking.filter(|_| request.is_none());
     // A reservation is empty until it starts, and may be expanded beyond its request afterwards.
@@ -58,9 +58,9 @@ pub(super) fn of(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Boar
         status.queue.truncate(MOST_WAITERS);
         status.largest_free_slice = queue.largest_free_slice();
         status.blocks = layout.map(|layout| layout.status()).unwrap_or_default();
-        let upkeep = Upkeep::next(layout.iter().flat_map(|layout| &layout.sub_blocks));
-        status.upcoming_maintenance =
-            upkeep.or(Upkeep::of(&reservation.resource_status.reservation_maintenance)).map(Upkeep::window);
+        let sub_blocks = || layout.iter().flat_map(|layout| &layout.sub_blocks);
+        let whole = Upkeep::of(&reservation.resource_status.reservation_maintenance, degraded_hosts(sub_blocks()));
+        status.upcoming_maintenance = Upkeep::next(sub_blocks()).or(whole).map(Upkeep::window);
     }
     status
 }

@@ -4,26 +4,21 @@
 //! needs beyond both waits in line until the queue admits it.
 
 use slicekeeper_api::TpuSlice;
-use slicekeeper_wire::ResourceId;
+use slicekeeper_wire::Collection;
 
 use super::goal::Goal;
 use super::health::Health;
 use super::live::Live;
-use super::memory::{Memory, Notes};
-use super::observe::{Observed, Replica, Site};
+use super::memory::{Memory, Notes, Promise};
+use super::observe::{Observed, Replica};
 use super::status::State;
-use crate::capacity::Source;
-use crate::ownership::NameRule;
-use crate::pass::{Claim, Notice, Pass, Stand};
+use crate::pass::{Claim, Notice, Own, Pass, Stand};
 
 pub(super) fn of(pass: &Pass<TpuSlice>, goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<Notice> {
     let mut claims: Vec<_> = observed.surplus.iter().flat_map(|(_, live)| of_group(live, false)).collect();
     for replica in &observed.replicas {
         let notes = memory.of(replica.index);
-        let present = match &replica.site {
-            Site::Owned(live) => of_group(live, is_entitled(live, &notes)),
-            _ => Vec::new(),
-        };
+        let present = replica.site.owned().map(|live| of_group(live, is_entitled(live, &notes))).unwrap_or_default();
         claims.extend(of_next_group(pass, goal, replica, &notes, &present));
         claims.extend(present);
     }
@@ -34,17 +29,19 @@ pub(super) fn of(pass: &Pass<TpuSlice>, goal: &Goal, observed: &Observed, memory
     notices
 }
 
-/// Without a look at the cloud, a promise stands where the last status shows a slice that had been granted and was not
-/// running. One that was running is in Google's own count.
-pub(super) fn remembered(pass: &Pass<TpuSlice>) -> Vec<Notice> {
-    let shape = pass.object.status.as_ref().and_then(|status| status.shape.as_ref());
-    let promised = pass.memory().promises().filter_map(|(index, promise)| {
-        let name = NameRule::COMPUTE.replica(&pass.resource_name(NameRule::COMPUTE).ok()?, index);
-        let group = pass.record.resources.iter().find(|id| id.name() == name)?;
-        State::reported(pass, group).filter(|state| state.was_granted() && !state.is_active())?;
-        Some(Notice::Claim(claim(&promise.reservation, group, shape?.chips, shape?.hosts, Stand::Promised)))
-    });
-    promised.chain(Source::reference_in(&pass.object.spec.consumer.capacity, &pass.key)).collect()
+/// A promise stands where the last status shows that Google had been asked. A slice that ran is in Google's own count.
+pub(super) fn remembered(pass: &Pass<TpuSlice>) -> Vec<Claim> {
+    let claim = |(index, promise): (usize, &Promise)| {
+        let status = pass.object.status.as_ref()?;
+        let (slice, shape) = (status.slices.get(index)?, status.shape.as_ref()?);
+        let recorded = pass.record.resources.iter().find(|id| id.name() == slice.instance_group).cloned();
+        let zonal = Collection::groups(&pass.project, promise.reservation.scope());
+        let group = recorded.unwrap_or_else(|| zonal.id(&slice.instance_group));
+        let state = State::reported(pass, &group).filter(|state| state.is_asked_for())?;
+        let stand = if state.is_active() { Stand::Holding } else { Stand::Promised };
+        Some(Claim::new(&promise.reservation, &group, (shape.chips, shape.hosts), stand))
+    };
+    pass.memory().promises().filter_map(claim).collect()
 }
 
 /// Whether the VMs that a group lacks are still its own.
@@ -59,7 +56,9 @@ fn of_group(live: &Live, entitled: bool) -> Vec<Claim> {
     let Some(supply) = &live.supply else { return Vec::new() };
     let lacking = if entitled { live.hosts.saturating_sub(live.vm_count()) } else { 0 };
     let parts = [(live.vm_count(), Stand::Holding), (lacking, Stand::Promised)].into_iter().filter(|(vms, _)| *vms > 0);
-    parts.map(|(vms, stand)| claim(&supply.id, &live.id, vms.saturating_mul(live.chips_per_host), vms, stand)).collect()
+    parts
+        .map(|(vms, stand)| Claim::new(&supply.id, &live.id, (vms.saturating_mul(live.chips_per_host), vms), stand))
+        .collect()
 }
 
 fn of_next_group(
@@ -72,11 +71,11 @@ fn of_next_group(
     let (supply, holder) = (replica.offer.supply.as_ref()?, &replica.next_id);
     let promised = notes.is_promised(&supply.id, goal.shape.chips());
     let needs_one = match &replica.site {
-        Site::Vacant | Site::Unsettled => true,
-        Site::Owned(live) => {
+        Own::Absent | Own::Unsettled => true,
+        Own::Made(live) | Own::Adopted(live) => {
             replica.replaceable || live.health == Health::Empty || (promised && live.health == Health::Draining)
         }
-        Site::Foreign(_) | Site::Adoptable(_) => false,
+        Own::Foreign(_) | Own::Adoptable(_) => false,
     };
     // A request that cannot succeed holds up nobody. A promise outlasts whatever may clear by itself.
     let parts = replica.blueprint.iter().flat_map(|blueprint| blueprint.parts().map(|part| &part.id));
@@ -88,9 +87,5 @@ fn of_next_group(
     let chips = kept().fold(goal.shape.chips(), |needed, claim| needed.saturating_sub(claim.chips));
     let vms = kept().fold(goal.shape.hosts(), |needed, claim| needed.saturating_sub(claim.vms));
     let stand = if promised { Stand::Promised } else { Stand::Waiting };
-    (chips > 0).then(|| claim(&supply.id, holder, chips, vms, stand))
-}
-
-fn claim(reservation: &ResourceId, holder: &ResourceId, chips: u32, vms: u32, stand: Stand) -> Claim {
-    Claim { reservation: reservation.clone(), holder: holder.clone(), chips, vms, stand }
+    (chips > 0).then(|| Claim::new(&supply.id, holder, (chips, vms), stand))
 }

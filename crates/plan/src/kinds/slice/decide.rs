@@ -10,9 +10,9 @@ use super::health::Health;
 use super::life::Life;
 use super::live::Live;
 use super::memory::{Memory, Notes};
-use super::observe::{Observed, Site};
+use super::observe::Observed;
 use super::status::{self, Standing};
-use crate::pass::{Board, Decision, Outcome, Pass, Purpose};
+use crate::pass::{Board, Decision, Outcome, Own, Pass, Purpose};
 
 pub(super) fn decide(pass: &Pass<TpuSlice>, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision<TpuSlice> {
     let mut decision = Decision::new(pass, Outcome::Ready(String::new()));
@@ -90,7 +90,7 @@ fn remove_unused_parts(observed: &Observed, decision: &mut Decision<TpuSlice>) {
     for replica in &observed.replicas {
         match (&replica.blueprint, &replica.site) {
             // There is no telling what these need.
-            (Err(_), _) | (_, Site::Unsettled) => return,
+            (Err(_), _) | (_, Own::Unsettled) => return,
             (Ok(blueprint), _) => used.extend(blueprint.parts().map(|part| &part.id)),
         }
     }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
-use slicekeeper_api::{Capacity, Cause, Fallback, Sensitive, TemplateScope, TpuSlice, TpuSliceSpec, UpdatePolicy, Vm};
+use slicekeeper_api::{Cause, Fallback, Sensitive, TemplateScope, TpuSlice, TpuSliceSpec, UpdatePolicy, Vm};
 use slicekeeper_wire::{Collection, Project, Region, ResourceId, Scope, Zone};
 
 use crate::capacity::Source;
-use crate::catalog::{self, Api, Image, Shape};
-use crate::consumer::read_value;
+use crate::catalog::{Api, Image, Shape};
+use crate::consumer::{self, read_value};
 use crate::ownership::NameRule;
 use crate::pass::{Blocker, Halt, Invalid, Look, Pass};
 
@@ -16,7 +16,6 @@ pub(super) const STARTUP_SCRIPT: &str = "startup-script";
 /// A group sets these on its VMs, and they are how its VMs are found.
 const GROUP_METADATA: [&str; 2] = ["created-by", "instance-template"];
 const MOST_METADATA_BYTES: usize = 512 * 1024;
-const LONGEST_FLEX_RUN: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 pub(super) type Metadata = BTreeMap<String, Sensitive>;
 
@@ -51,9 +50,7 @@ pub(super) struct Choice {
 impl Goal {
     pub(super) fn resolve(pass: &Pass<TpuSlice>, look: &Look) -> Result<Self, Halt> {
         let (spec, consumer) = (&pass.object.spec, &pass.object.spec.consumer);
-        let resolved =
-            catalog::resolve(&consumer.accelerator, consumer.topology.as_deref(), consumer.machine_type.as_deref())?;
-        resolved.shape.served_by(Api::ComputeEngine)?;
+        let resolved = consumer::resolve(consumer, Api::ComputeEngine)?;
         check_fields(spec, &resolved.shape)?;
         let vm = spec.vm.clone().unwrap_or_default();
         let fallbacks = spec.fallback.iter().map(|entry| Choice::resolve(pass, Some(entry), look));
@@ -123,7 +120,7 @@ impl Choice {
         let region = scope.region().ok_or("set a zone or a region").in_field("zone")?;
         let zones = spec.zones.iter().filter(|_| scope.zone().is_none()).map(|zone| zone.parse().in_field("zones"));
         let capacity = entry.and_then(|entry| entry.capacity.as_ref()).unwrap_or(&spec.consumer.capacity);
-        check_capacity(capacity)?;
+        consumer::check_capacity(capacity, Api::ComputeEngine)?;
         let templates = Collection::templates(&pass.project, template_scope(spec, &region));
         let policies = Collection::policies(&pass.project, &region);
         Ok(Self {
@@ -191,18 +188,6 @@ fn check_fields(spec: &TpuSliceSpec, shape: &Shape) -> Result<(), Blocker> {
         return Err("instanceTemplate fixes the way to buy, so an entry can change only the zone").in_field("fallback");
     }
     Ok(())
-}
-
-fn check_capacity(capacity: &Capacity) -> Result<(), Blocker> {
-    if capacity.any_reservation.is_some() || capacity.preemptible.is_some() {
-        return Err("only a TpuNode takes anyReservation and preemptible").in_field("capacity");
-    }
-    match capacity.flex_start.as_ref().map(|flex| flex.max_run_duration.unwrap_or_default().0) {
-        Some(run) if run.is_zero() || run > LONGEST_FLEX_RUN => {
-            Err("say how long the slice runs, up to 7d").in_field("capacity.flexStart.maxRunDuration")
-        }
-        _ => Ok(()),
-    }
 }
 
 /// All the metadata of a VM, from the spec, ConfigMaps and Secrets.

@@ -19,12 +19,12 @@ use super::goal::Goal;
 use super::health::Health;
 use super::live::Live;
 use super::memory::{Notes, Promise};
-use super::observe::{Observed, Replica, Site};
+use super::observe::{Observed, Replica};
 use super::status::State;
 use super::{compare, requests};
 use crate::capacity::Queue;
 use crate::capacity::blocks::Seating;
-use crate::pass::{Blocker, Board, Decision, Outcome, Pass, Purpose};
+use crate::pass::{Blocker, Board, Decision, Outcome, Own, Pass, Purpose};
 
 pub(super) struct Life<'a> {
     pub(super) pass: &'a Pass<'a, TpuSlice>,
@@ -48,11 +48,11 @@ impl<'a> Life<'a> {
         let replica = self.replica;
         match &replica.site {
             _ if replica.done => self.finish(),
-            Site::Vacant => self.build(),
-            Site::Unsettled => self.creating(),
-            Site::Foreign(conflict) => (State::Waiting, Outcome::Blocked(conflict.clone())),
-            Site::Adoptable(live) => self.adopt(live),
-            Site::Owned(live) => self.replace(live).unwrap_or_else(|| self.tend(live)),
+            Own::Absent => self.build(),
+            Own::Unsettled => self.creating(),
+            Own::Foreign(conflict) => (State::Waiting, Outcome::Blocked(conflict.clone())),
+            Own::Adoptable(live) => self.adopt(live),
+            Own::Made(live) | Own::Adopted(live) => self.replace(live).unwrap_or_else(|| self.tend(live)),
         }
     }
 
@@ -64,10 +64,10 @@ impl<'a> Life<'a> {
         }
         match (&live.health, &live.lapse) {
             (Health::Active, _) => self.run(live),
-            (Health::Starting, _) => (State::Provisioning, self.provisioning()),
+            (Health::Starting, _) => (self.arriving(live), self.provisioning()),
             (_, Some(lapse)) => (State::Waiting, self.give_up(live, lapse)),
             (Health::Draining, _) => self.drain(live),
-            (Health::Requested(refusal), _) => (State::Provisioning, self.await_grant(live, refusal.as_ref())),
+            (Health::Requested(refusal), _) => (self.arriving(live), self.await_grant(live, refusal.as_ref())),
             (Health::Recovering(fault), _) => {
                 (State::Reactivating, Outcome::Degraded(fault.clone().remedy("wait for Google")))
             }
@@ -137,7 +137,7 @@ impl<'a> Life<'a> {
         // The first Ready lists the hosts. After that, a list that lags takes nothing back.
         let was_active = State::reported(self.pass, &live.id).is_some_and(State::is_active);
         if live.vms_lag && live.made && !was_active {
-            return (State::Provisioning, self.provisioning());
+            return (self.arriving(live), self.provisioning());
         }
         self.seating.restored();
         let (repairs, reset) = self.notes.repairs.on_health(self.pass.now);

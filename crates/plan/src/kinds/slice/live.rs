@@ -9,13 +9,14 @@ use slicekeeper_wire::compute::{
 use slicekeeper_wire::{Collection, Operation, ResourceId, Typed, Verb, Zone, last_segment};
 
 use super::goal::Goal;
-use super::health::{self, Census, Health};
+use super::health::{self, Health};
 use super::memory::Notes;
 use super::offer::{self, Terms};
 use super::status::State;
 use crate::capacity::blocks::{Ask, Occupant};
 use crate::capacity::{Binding, Supply};
 use crate::catalog;
+use crate::consumer::VmCounts;
 use crate::ownership::Mark;
 use crate::pass::{Blocker, Halt, Look, Pass};
 
@@ -109,7 +110,7 @@ impl Live {
     }
 
     pub(super) fn vm_count(&self) -> u32 {
-        Census::of(&self.group).total()
+        VmCounts::of(&self.group).total()
     }
 
     /// The zones in which the group may have VMs.
@@ -138,7 +139,7 @@ impl Live {
             }
         }
         let running = self.vms.iter().filter(|vm| vm.status == InstanceStatus::Running).count();
-        self.vms_lag = !lists.is_empty() && running != Census::of(&self.group).running as usize;
+        self.vms_lag = !lists.is_empty() && running != VmCounts::of(&self.group).running as usize;
         lists.iter().filter(|_| self.vms_lag).for_each(|list| look.world().expect_change(list));
         Ok(())
     }

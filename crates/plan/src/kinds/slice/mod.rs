@@ -39,21 +39,13 @@ use slicekeeper_wire::ResourceId;
 use self::goal::Goal;
 use self::memory::Memory;
 use self::observe::Observed;
-use crate::pass::{Board, Decision, Halt, Look, Notice, Pass, Reconciled};
+use crate::pass::{Board, Claim, Decision, Halt, Look, Notice, Pass, Reconciled};
 use crate::policy::Want;
 
 impl Reconciled for TpuSlice {
     type Goal = Goal;
     type Observed = Observed;
     type Memory = Memory;
-
-    fn reported_project(&self) -> Option<&str> {
-        self.status.as_ref()?.project.as_deref()
-    }
-
-    fn priority(&self) -> i32 {
-        self.spec.consumer.priority.unwrap_or_default()
-    }
 
     fn resolve(pass: &Pass<Self>, look: &Look) -> Result<Goal, Halt> {
         Goal::resolve(pass, look)
@@ -71,7 +63,7 @@ impl Reconciled for TpuSlice {
         claims::of(pass, goal, observed, memory)
     }
 
-    fn remembered_notices(pass: &Pass<Self>) -> Vec<Notice> {
+    fn remembered_claims(pass: &Pass<Self>) -> Vec<Claim> {
         claims::remembered(pass)
     }
 

@@ -37,7 +37,8 @@ pub struct Observed {
 
 pub(super) struct Replica {
     pub(super) index: usize,
-    pub(super) site: Site,
+    /// What stands under its name.
+    pub(super) site: Own<Live>,
     /// The choice that it is on, and what that offers.
     pub(super) position: usize,
     pub(super) offer: Arc<Offer>,
@@ -52,18 +53,9 @@ pub(super) struct Replica {
     pub(super) done: bool,
 }
 
-/// What stands under a replica's name.
-pub(super) enum Site {
-    Vacant,
-    Unsettled,
-    Foreign(Blocker),
-    Adoptable(Box<Live>),
-    Owned(Box<Live>),
-}
-
 impl Replica {
     pub(super) fn live(&self) -> Option<&Live> {
-        self.site.live()
+        self.site.ours_or_offered()
     }
 
     /// Whether a new group could be asked for, given room.
@@ -73,12 +65,6 @@ impl Replica {
             (Err(blocker), _) | (_, Err(blocker)) => Err(blocker.clone()),
             (Ok(()), Ok(blueprint)) => Ok(blueprint),
         }
-    }
-}
-
-impl Site {
-    fn live(&self) -> Option<&Live> {
-        if let Self::Adoptable(live) | Self::Owned(live) = self { Some(live) } else { None }
     }
 }
 
@@ -126,30 +112,31 @@ impl Reader<'_, '_> {
         let expected = goal.group_id(&goal.choice(notes.choice).scope, index);
         // The group with the most to lose is the replica. Someone else's matters only where ours would go.
         sites.sort_by_key(|(id, site)| match site {
-            Site::Owned(live) => (3, live.vm_count(), **id == expected),
-            Site::Adoptable(live) => (2, live.vm_count(), **id == expected),
-            Site::Unsettled => (1, 0, false),
-            Site::Foreign(_) | Site::Vacant => (0, 0, **id == expected),
+            Own::Made(live) | Own::Adopted(live) => (3, live.vm_count(), **id == expected),
+            Own::Adoptable(live) => (2, live.vm_count(), **id == expected),
+            Own::Unsettled => (1, 0, false),
+            Own::Foreign(_) | Own::Absent => (0, 0, **id == expected),
         });
         let site = if index < goal.replicas { sites.pop() } else { None };
         for (_, other) in sites {
             match other {
-                Site::Owned(live) => self.observed.surplus.push((index, *live)),
-                Site::Unsettled => self.observed.unsettled = true,
+                Own::Made(live) | Own::Adopted(live) => self.observed.surplus.push((index, live)),
+                Own::Unsettled => self.observed.unsettled = true,
                 _ => {}
             }
         }
         let Some((_, site)) = site else { return Ok(()) };
 
-        let position = fallback::position(goal, site.live(), &notes);
+        let position = fallback::position(goal, site.ours_or_offered(), &notes);
         let choice = goal.choice(position);
         let Some(offer) = self.observed.offers.get(position).cloned() else { return Ok(()) };
-        let compared = site.live().filter(|_| !self.look.world().is_offline());
-        let finished = site.live().map_or(notes.finished, |live| live.health == Health::Finished);
+        let compared = site.ours_or_offered().filter(|_| !self.look.world().is_offline());
+        let finished = site.ours_or_offered().map_or(notes.finished, |live| live.health == Health::Finished);
         let (next_id, ask) = (goal.group_id(&choice.scope, index), Ask::new(&goal.shape, goal.shape.hosts()));
         let applicant =
             offer.supply.as_ref().and_then(|it| Applicant::new(it, &next_id, ask, &pass.memory().seating(index)));
-        let terms = offer::terms_for_new_group(choice, applicant.as_ref(), site.live().map(|live| &live.terms));
+        let terms =
+            offer::terms_for_new_group(choice, applicant.as_ref(), site.ours_or_offered().map(|live| &live.terms));
         let blueprint = self.blueprint(position, choice, &offer, terms)?;
         let next_template = blueprint.as_ref().ok().map(|blueprint| &blueprint.template.id);
         let replica = Replica {
@@ -170,15 +157,9 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    fn site(&self, id: &ResourceId, notes: &Notes) -> Result<Site, Halt> {
-        let live = |group| Live::observe(self.pass, self.goal, (id, &group), notes, self.look).map(Box::new);
-        Ok(match self.look.own::<InstanceGroupManager>(id)? {
-            Own::Absent => Site::Vacant,
-            Own::Unsettled => Site::Unsettled,
-            Own::Foreign(conflict) => Site::Foreign(conflict),
-            Own::Adoptable(group) => Site::Adoptable(live(group)?),
-            Own::Made(group) | Own::Adopted(group) => Site::Owned(live(group)?),
-        })
+    fn site(&self, id: &ResourceId, notes: &Notes) -> Result<Own<Live>, Halt> {
+        let group = self.look.own::<InstanceGroupManager>(id)?;
+        group.try_map(|group| Live::observe(self.pass, self.goal, (id, &group), notes, self.look))
     }
 
     fn blueprint(

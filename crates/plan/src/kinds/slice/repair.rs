@@ -45,6 +45,11 @@ impl Life<'_> {
         (state, self.provisioning())
     }
 
+    /// The state of a group whose VMs have been asked for. A repair stays one until they run.
+    pub(super) fn arriving(&self, live: &Live) -> State {
+        if self.between(live) == State::Rebuilding { State::Rebuilding } else { State::Provisioning }
+    }
+
     /// The state of a group that is between two sets of VMs. Users can edit the memory, so it is a rebuild only if
     /// the status that we last wrote agrees.
     pub(super) fn between(&self, live: &Live) -> State {

@@ -9,7 +9,7 @@ use super::fallback;
 use super::goal::Goal;
 use super::health::Health;
 use super::live::Live;
-use super::observe::{Replica, Site};
+use super::observe::Replica;
 use crate::consumer::Rollout;
 use crate::pass::Pass;
 
@@ -23,7 +23,7 @@ pub(super) fn plan(pass: &Pass<TpuSlice>, goal: &Goal, replicas: &mut [Replica])
     let paused = pass.object.spec.cloud.suspend || replicas.iter().any(on_its_way);
     let mut rollout = Rollout::new(goal.update_policy, paused);
     for replica in replicas {
-        let Site::Owned(live) = &replica.site else { continue };
+        let Some(live) = replica.site.owned() else { continue };
         if live.is_kept(pass) {
             continue;
         }

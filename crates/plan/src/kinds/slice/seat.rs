@@ -7,10 +7,10 @@ use super::health::Health;
 use super::life::Life;
 use super::live::Live;
 use super::memory::Memory;
-use super::observe::{Observed, Replica, Site};
+use super::observe::{Observed, Replica};
 use super::status::State;
 use crate::capacity::blocks::{Applicant, Occupant, Seating, Yields};
-use crate::pass::{Blocker, Notice, Outcome, Pass, Purpose};
+use crate::pass::{Blocker, Notice, Outcome, Own, Pass, Purpose};
 
 pub(super) fn notices(pass: &Pass<TpuSlice>, observed: &Observed, memory: &Memory) -> Vec<Notice> {
     let yields = if pass.object.spec.cloud.suspend { Yields::Refuses } else { Yields::Leaves };
@@ -21,14 +21,16 @@ pub(super) fn notices(pass: &Pass<TpuSlice>, observed: &Observed, memory: &Memor
     for replica in &observed.replicas {
         let seating = memory.seating(replica.index);
         let (live, applicant) = match &replica.site {
-            Site::Vacant | Site::Unsettled => (None, replica.applicant.as_ref()),
-            Site::Owned(live) => (Some(live), replica.applicant.as_ref().filter(|_| replica.needs_successor(live))),
-            Site::Foreign(_) | Site::Adoptable(_) => continue,
+            Own::Absent | Own::Unsettled => (None, replica.applicant.as_ref()),
+            Own::Made(live) | Own::Adopted(live) => {
+                (Some(live), replica.applicant.as_ref().filter(|_| replica.needs_successor(live)))
+            }
+            Own::Foreign(_) | Own::Adoptable(_) => continue,
         };
         if let Some(applicant) = applicant {
             let was_promised = memory.of(replica.index).promise.is_some() && !replica.replaceable;
             notices.extend(applicant.notices(&seating, replica.preflight().is_ok(), was_promised));
-            notices.extend(live.into_iter().flat_map(|live| leaving(live)));
+            notices.extend(live.into_iter().flat_map(&leaving));
         } else if let Some((live, occupant)) = live.and_then(|live| Some((live, live.occupant.as_ref()?))) {
             let starting = matches!(live.health, Health::Requested(None) | Health::Starting);
             notices.extend(occupant.notices(&seating, yields, live.lapse.is_none().then_some(starting)));

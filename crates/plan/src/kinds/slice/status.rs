@@ -8,13 +8,12 @@ use slicekeeper_wire::compute::{Instance, TopologyState};
 use strum::{Display, EnumString};
 
 use super::goal::Goal;
-use super::health::Census;
 use super::live::Live;
-use super::observe::{Observed, Replica, Site};
+use super::observe::{Observed, Replica};
 use super::offer::{self, Terms};
 use crate::capacity::Queue;
 use crate::capacity::blocks::{Occupant, Upkeep};
-use crate::consumer::{Differences, Repairs};
+use crate::consumer::{Differences, Repairs, VmCounts};
 use crate::ownership::NameRule;
 use crate::pass::{Blocker, Decision, Fact, Outcome, Pass};
 
@@ -53,6 +52,10 @@ impl State {
 
     pub(super) fn is_active(self) -> bool {
         matches!(self, Self::Active | Self::ActiveDegraded)
+    }
+
+    pub(super) fn is_asked_for(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Finished)
     }
 
     pub(super) fn had_vms(self) -> bool {
@@ -96,7 +99,7 @@ pub(super) fn report(
         project: Some(goal.project.to_string()),
         resource_name: Some(goal.name.clone()),
         shape: Some((&goal.shape).into()),
-        replicas: count(|it| !matches!(it.state, State::Waiting | State::Finished)),
+        replicas: count(|it| it.state.is_asked_for()),
         ready_replicas: count(|it| it.state.is_active()),
         reservation: standings.iter().find_map(|it| Some(terms(goal, it.replica)?.path()?.whole(&goal.project))),
         queue_position: standings.iter().filter_map(|it| it.place).min(),
@@ -134,15 +137,15 @@ fn reported<'a>(pass: &'a Pass<TpuSlice>, group: &ResourceId) -> Option<&'a Slic
 
 /// How a replica is bought, or will be.
 fn terms(goal: &Goal, replica: &Replica) -> Option<Terms> {
-    match &replica.site {
-        Site::Owned(live) => Some(live.terms.clone()),
-        _ => offer::terms_for_new_group(goal.choice(replica.position), replica.applicant.as_ref(), None).ok(),
+    match replica.site.owned() {
+        Some(live) => Some(live.terms.clone()),
+        None => offer::terms_for_new_group(goal.choice(replica.position), replica.applicant.as_ref(), None).ok(),
     }
 }
 
 fn slice(pass: &Pass<TpuSlice>, goal: &Goal, standing: &Standing, hosts_left: &mut usize) -> SliceStatus {
     let (replica, terms) = (standing.replica, terms(goal, standing.replica));
-    let live = replica.live().filter(|_| standing.state != State::Waiting || matches!(replica.site, Site::Owned(_)));
+    let live = replica.live().filter(|_| standing.state != State::Waiting || replica.site.owned().is_some());
     let before = live.and_then(|live| reported(pass, &live.id)).filter(|_| standing.state.had_vms());
     let zone = live.map_or(replica.next_id.scope().zone(), |live| live.zone.as_ref());
     // What VMs do on their way up is not worth a write.
@@ -165,7 +168,7 @@ fn slice(pass: &Pass<TpuSlice>, goal: &Goal, standing: &Standing, hosts_left: &m
         fallback: replica.position.checked_sub(1).map(|entry| entry as u32),
         block: path.and_then(|path| path.block.clone()),
         sub_block: path.and_then(|path| path.sub_block.clone()),
-        running_hosts: usable.map_or(0, |live| Census::of(&live.group).running),
+        running_hosts: usable.map_or(0, |live| VmCounts::of(&live.group).running),
         hosts,
         repair: standing.repairs.status(),
         upcoming_maintenance: live
@@ -189,7 +192,7 @@ fn hosts(vms: &[Instance]) -> Vec<HostStatus> {
 fn up_to_date(goal: &Goal, standings: &[Standing]) -> Fact {
     let mut differences = Differences::default();
     let mut obstacle = None;
-    let owned = || standings.iter().filter(|it| matches!(it.replica.site, Site::Owned(_)));
+    let owned = || standings.iter().filter(|it| it.replica.site.owned().is_some());
     for Standing { replica, edit_waits, .. } in owned().filter(|it| !it.replica.differences.is_empty()) {
         differences.merge(&replica.differences);
         obstacle = obstacle.or_else(|| edit_waits.clone()).or_else(|| replica.preflight().err());

@@ -210,6 +210,24 @@ fn a_repair_written_into_the_record_does_not_get_past_a_policy() {
 }
 
 #[test]
+fn a_slice_is_being_rebuilt_for_as_long_as_it_waits_for_its_new_vms() {
+    let mut slice = slice(&json!({"zone": "us-east5-b"}));
+    slice.status = Some(pass_over(&slice, &granted(&slice, |_, _| {})).status);
+    let record = json!({"version": 1, "object": "ml/s", "memory": {"replicas": {"0": {"repairing": "Preempted"}}}});
+    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.to_owned(), record.to_string())].into());
+
+    for statuses in [json!({"pending": 4}), json!({"staging": 4})] {
+        let world = granted(&slice, |kind, body| {
+            if kind == ResourceKind::InstanceGroupManager {
+                body["status"] =
+                    json!({"bulkInstanceOperation": {"inProgress": true}, "currentInstanceStatuses": statuses});
+            }
+        });
+        assert_eq!(pass_over(&slice, &world).status.slices[0].state, "REBUILDING", "{statuses}");
+    }
+}
+
+#[test]
 fn a_request_that_google_refused_and_dropped_is_replaced_when_the_spec_is_corrected() {
     let world = granted(&slice(&json!({"vm": {"diskType": "typo"}})), |kind, body| {
         if kind == ResourceKind::InstanceGroupManager {

@@ -5,7 +5,7 @@ use slicekeeper_wire::compute::InstanceProperties;
 
 use super::compare;
 use super::goal::Goal;
-use super::observe::{Observed, Site};
+use super::observe::Observed;
 use super::offer::Terms;
 use crate::policy::{Amount, Want};
 
@@ -41,8 +41,7 @@ fn of_terms(terms: &Terms, project: &Project) -> Vec<Want> {
 }
 
 fn chips(goal: &Goal, observed: &Observed) -> Amount {
-    let owned =
-        observed.replicas.iter().filter_map(|it| if let Site::Owned(live) = &it.site { Some(&**live) } else { None });
+    let owned = observed.replicas.iter().filter_map(|it| it.site.owned());
     let groups = owned.chain(observed.surplus.iter().map(|(_, live)| live));
     let unfinished = observed.replicas.iter().filter(|replica| !replica.done).count();
     Amount {

@@ -155,8 +155,27 @@ fn a_pool_stays_in_the_cluster_where_it_was_first_seen() {
     rig.object.status = None;
     let mut moved = crate::testing::installation();
     moved.cluster = Some(id("projects/demo-project/locations/us-east5/clusters/other"));
-    let flight = crate::pass::Flight::default();
-    let pass = crate::pass::Pass::new(&rig.object, &moved, &flight, crate::testing::now()).unwrap();
+    let pass = crate::pass::Pass::new(&rig.object, &moved, crate::testing::now()).unwrap();
     let plan = crate::pass::plan(&pass, &rig.world, &rig.world).unwrap();
     assert_eq!((plan.steps.len(), plan.status.cluster.as_deref()), (0, Some("us-east5/ml")));
+}
+
+#[test]
+fn a_pool_is_not_ready_while_its_slice_has_failed_though_gke_calls_it_running() {
+    let failed = json!({"appliedAcceleratorTopologies": [{"state": "FAILED"}]});
+    let repairing = json!({"currentInstanceStatuses": {"running": 3, "repairing": 1}});
+    let with_status = |spec: &str, status: &Value| {
+        let mut rig = Rig::new(spec).running(4);
+        let group = json!({"name": id(GROUP).name(), "targetSize": 4, "status": status});
+        rig.world.insert(&id(GROUP), from_value::<InstanceGroupManager>(group).unwrap());
+        rig
+    };
+    for status in [&failed, &repairing] {
+        let mut rig = with_status("{}", status);
+        rig.waits(Cause::SliceFailed);
+        assert!(!rig.is(ConditionType::Ready), "{status}");
+        // These nodes serve one by one.
+        with_status("accelerator: gpu-l4", status).rests();
+        with_status("{accelerator: tpu7x-2x2x4, topologyMode: ProvisionOnly}", status).rests();
+    }
 }

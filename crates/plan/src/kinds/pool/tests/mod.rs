@@ -3,6 +3,8 @@
 mod building;
 mod diagnosis;
 mod edits;
+mod import;
+mod limits;
 mod removal;
 mod why;
 

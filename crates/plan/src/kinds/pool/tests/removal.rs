@@ -26,8 +26,7 @@ fn a_pool_whose_pods_cannot_be_seen_goes_only_once_it_is_empty() {
     rig.edit("replicas: 0");
     let steps = |rig: &Rig, cluster: Option<&str>| {
         let installation = crate::pass::Installation { cluster: cluster.map(id), ..crate::testing::installation() };
-        let flight = crate::pass::Flight::default();
-        let pass = crate::pass::Pass::new(&rig.object, &installation, &flight, crate::testing::now()).unwrap();
+        let pass = crate::pass::Pass::new(&rig.object, &installation, crate::testing::now()).unwrap();
         crate::pass::plan(&pass, &rig.world, &rig.world).unwrap().steps.len()
     };
     let elsewhere = Some("projects/demo-project/locations/us-east5/clusters/hub");

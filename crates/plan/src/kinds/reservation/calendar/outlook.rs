@@ -58,9 +58,7 @@ impl Outlook {
         match (&self.conflict, &self.advice) {
             (Some(conflict), _) => Err(conflict.clone()),
             (_, Some(Ok(advice))) if advice.fits == Some(false) => Err(unavailable(booking, advice)),
-            (_, Some(Err(failure))) if matches!(failure.cause, Cause::Transient | Cause::RateLimited) => {
-                Err(failure.clone())
-            }
+            (_, Some(Err(failure))) if failure.is_passing() => Err(failure.clone()),
             _ => Ok(()),
         }
     }

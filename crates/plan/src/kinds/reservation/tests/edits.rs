@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use slicekeeper_api::DeletionPolicy;
 
 use super::*;
-use crate::pass::{Flight, Pass, Stand, plan};
+use crate::pass::{Pass, Stand, plan};
 use crate::testing::{installation, now};
 
 enum Effect {
@@ -170,9 +170,9 @@ fn a_tracked_reservation_stays_in_its_project_when_the_operator_moves() {
     let spec = json!({"zone": "us-east5-b", "existing": {"name": "v6e"}});
     let world = world_with("reservations/v6e", v6e(16, 0));
     let object = after(&first_pass(&spec, &world), &spec);
-    let (mut moved, flight) = (installation(), Flight::default());
+    let mut moved = installation();
     moved.project = "another-project".parse().unwrap();
-    let plan = plan(&Pass::new(&object, &moved, &flight, now()).unwrap(), &world, &world).unwrap();
+    let plan = plan(&Pass::new(&object, &moved, now()).unwrap(), &world, &world).unwrap();
     assert_eq!((cause(&plan), plan.status.project.as_deref()), (None, Some("demo-project")));
 }
 

@@ -9,6 +9,7 @@ use slicekeeper_wire::compute::{InstanceGroupManager, TopologyState};
 use slicekeeper_wire::{ApiError, ResourceId};
 
 use super::offer::Terms;
+use crate::consumer::VmCounts;
 use crate::pass::Blocker;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,42 +30,6 @@ pub(super) enum Health {
     Finished,
 }
 
-/// The VMs of a group, by what they are doing.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Census {
-    pub(super) running: u32,
-    starting: u32,
-    repairing: u32,
-    down: u32,
-}
-
-impl Census {
-    pub(super) fn of(group: &InstanceGroupManager) -> Self {
-        let sum = |counts: &[u32]| counts.iter().copied().fold(0, u32::saturating_add);
-        let actions = &group.current_actions;
-        let Some(it) = group.status.current_instance_statuses.as_ref().filter(|it| **it != Default::default()) else {
-            // Without the counts, a VM that the group has nothing more to do for is running.
-            return Self {
-                running: actions.none,
-                starting: sum(&[actions.verifying, actions.starting, actions.resuming]),
-                repairing: sum(&[actions.recreating, actions.restarting, actions.refreshing]),
-                down: sum(&[actions.deleting, actions.stopping, actions.suspending]),
-            };
-        };
-        let starting = sum(&[it.provisioning, it.staging]);
-        let stopped = sum(&[it.pending_stop, it.stopping, it.stopped, it.terminated, it.deprovisioning]);
-        let down = sum(&[stopped, it.suspending, it.suspended]);
-        // A VM in a status that is newer than this code still exists, so it is no ground for a rebuild.
-        let named = sum(&[it.running, it.repairing, starting, down, it.pending, it.non_existent]);
-        let starting = starting.saturating_add(actions.none.saturating_sub(named));
-        Self { running: it.running, repairing: it.repairing, starting, down }
-    }
-
-    pub(super) fn total(self) -> u32 {
-        [self.starting, self.repairing, self.down].into_iter().fold(self.running, u32::saturating_add)
-    }
-}
-
 impl Health {
     /// `linked` says that Google joins the VMs into a slice. `hosts` is the size that the group's own topology calls for.
     pub(super) fn of(
@@ -74,7 +39,7 @@ impl Health {
         linked: bool,
         hosts: Option<u32>,
     ) -> Self {
-        let (vms, actions) = (Census::of(group), &group.current_actions);
+        let (vms, actions) = (VmCounts::of(group), &group.current_actions);
         let topology = group.status.applied_accelerator_topologies.first();
         let state = topology.map(|topology| topology.state.clone()).unwrap_or_default();
         let in_bulk = group.status.bulk_instance_operation.as_ref().is_some_and(|bulk| bulk.in_progress);

@@ -203,8 +203,10 @@ fn maintenance(layout: &Layout, part: Part) -> Value {
         layout.sub_blocks(part).filter(|(_, _, one)| one.maintenance == state).map(|(_, _, one)| one.hosts.len()).sum()
     };
     let (pending, ongoing) = (hosts(Maintenance::Pending), hosts(Maintenance::Ongoing));
-    let mut shown =
-        json!({"schedulingType": "GROUPED", "maintenancePendingCount": pending, "maintenanceOngoingCount": ongoing});
+    let others = layout.sub_blocks(part).filter(|(_, _, one)| one.maintenance != Maintenance::Ongoing);
+    let in_repair = others.flat_map(|(_, _, one)| &one.hosts).filter(|host| host.faulty && host.in_repair).count();
+    let mut shown = json!({"schedulingType": "GROUPED", "maintenancePendingCount": pending});
+    shown.set("maintenanceOngoingCount", ongoing + in_repair);
     if let Some((start, end)) = layout.window.filter(|_| pending + ongoing > 0) {
         let upcoming = json!({
             "type": "SCHEDULED",
@@ -215,6 +217,10 @@ fn maintenance(layout: &Layout, part: Part) -> Value {
             "windowEndTime": format!("{end:.0}"),
         });
         shown.set("upcomingGroupMaintenance", upcoming);
+    } else if in_repair > 0 {
+        let repair =
+            json!({"type": "UNSCHEDULED", "maintenanceStatus": "ONGOING", "maintenanceReasons": ["FAILURE_TPU"]});
+        shown.set("upcomingGroupMaintenance", repair);
     }
     shown
 }

@@ -20,6 +20,8 @@ pub(crate) struct Host {
     /// Someone else's VM takes the whole host.
     pub(crate) foreign: bool,
     pub(crate) faulty: bool,
+    /// Google is working on its fault, which shows as maintenance of that one host.
+    pub(crate) in_repair: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -109,7 +109,7 @@ impl World {
         outage: Option<SignedDuration>,
     ) {
         let Some(host) = self.layout_mut(reservation).and_then(|layout| layout.host_mut(id)) else { return };
-        host.faulty = true;
+        (host.faulty, host.in_repair) = (true, outage.is_some());
         let vms = self.vms_on(reservation, |host| host == id);
         self.take_down(&vms, "A host of the accelerator topology failed.");
         if let Some(outage) = outage {

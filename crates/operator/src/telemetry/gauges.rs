@@ -12,7 +12,7 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
-use slicekeeper_api::{CapacityReservation, ConditionType, Kind, Managed, Summary, UsageUnit};
+use slicekeeper_api::{CapacityReservation, ConditionType, Kind, Managed, Summary, Usage};
 use slicekeeper_plan::pass::ObjectKey;
 use tokio::time::Instant;
 
@@ -25,14 +25,14 @@ type Series = BTreeMap<Labels, f64>;
 type Summaries = Box<dyn Fn(&mut dyn FnMut(Kind, &Summary)) + Send + Sync>;
 
 #[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct Gauges {
     /// Unset on a replica that does not lead, which knows nothing and so says nothing.
     observer: OnceLock<Arc<Observer>>,
     kinds: Mutex<Vec<Summaries>>,
     idle_chip_seconds: Mutex<Series>,
 }
 
-impl Census {
+impl Gauges {
     pub(crate) fn start(self: &Arc<Self>, observer: Arc<Observer>) {
         _ = self.observer.set(observer);
         tokio::spawn(self.clone().add_up_idle_time());
@@ -47,11 +47,15 @@ impl Census {
         }));
     }
 
+    fn idle_chips(&self) -> Series {
+        self.per_reservation(|it| it.status.as_ref()?.idle_chips().map(f64::from))
+    }
+
     async fn add_up_idle_time(self: Arc<Self>) {
         loop {
             let began = Instant::now();
             tokio::time::sleep(IDLE_SAMPLE).await;
-            let mut series = self.per_reservation(|reservation| chips(reservation, Part::Idle));
+            let mut series = self.idle_chips();
             let mut totals = self.idle_chip_seconds.lock();
             for (labels, idle) in &mut series {
                 *idle = *idle * began.elapsed().as_secs_f64() + totals.get(labels).unwrap_or(&0.0);
@@ -89,18 +93,19 @@ impl Census {
     }
 }
 
-impl Collector for Census {
+impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let now = self.observer.get().map_or_else(Timestamp::now, |observer| observer.now());
-        let part = |part| self.per_reservation(|reservation| chips(reservation, part));
+        let chips =
+            |figure: fn(&Usage) -> u32| self.per_reservation(|it| it.status.as_ref()?.in_chips(figure).map(f64::from));
         let to_expiry =
             self.per_reservation(|it| Some(it.status.as_ref()?.end_time?.duration_since(now).as_secs_f64()));
         let queued = self.per_reservation(|it| Some(it.status.as_ref()?.queue.len() as f64));
         let [objects, pending, oldest] = self.per_kind(now);
         let gauges = [
-            ("reservation_reserved_chips", "Chips or GPUs that a reservation holds.", part(Part::Reserved)),
-            ("reservation_used_chips", "Those that are in use, by anyone.", part(Part::Used)),
-            ("reservation_idle_chips", "Those that are paid for and not in use.", part(Part::Idle)),
+            ("reservation_reserved_chips", "Chips or GPUs that a reservation holds.", chips(|usage| usage.total)),
+            ("reservation_used_chips", "Those that are in use, by anyone.", chips(|usage| usage.used)),
+            ("reservation_idle_chips", "Those that are paid for and not in use.", self.idle_chips()),
             ("reservation_expiry_seconds", "Time until a reservation ends; negative once it has.", to_expiry),
             ("reservation_queue_depth", "Requests that wait for a reservation.", queued),
             ("objects", "Objects, by phase.", objects),
@@ -120,32 +125,8 @@ impl Collector for Census {
     }
 }
 
-impl fmt::Debug for Census {
+impl fmt::Debug for Gauges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Census")
+        f.write_str("Gauges")
     }
-}
-
-#[derive(Clone, Copy)]
-enum Part {
-    Reserved,
-    Used,
-    Idle,
-}
-
-/// In chips or GPUs, also where the reservation counts VMs.
-fn chips(reservation: &CapacityReservation, part: Part) -> Option<f64> {
-    let status = reservation.status.as_ref()?;
-    let usage = status.usage.as_ref()?;
-    let per_unit = match usage.unit {
-        UsageUnit::Chips => 1,
-        UsageUnit::Vms => status.chips?.checked_div(usage.total)?,
-    };
-    let amount = match part {
-        Part::Reserved => usage.total,
-        Part::Used => usage.used,
-        Part::Idle if status.summary.is_true(ConditionType::Active) => usage.free.saturating_add(usage.promised),
-        Part::Idle => 0,
-    };
-    Some(f64::from(amount) * f64::from(per_unit))
 }

@@ -1,0 +1,31 @@
+//! The fields that all consumers have, checked in one way for whichever API will build them.
+
+use jiff::SignedDuration;
+use slicekeeper_api::{Capacity, ConsumerSpec};
+
+use crate::catalog::{self, Api, Resolved};
+use crate::pass::{Blocker, Invalid};
+
+const LONGEST_FLEX_RUN: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// The hardware that a spec names, if `api` serves it and sells it in the way asked for.
+pub(crate) fn resolve(spec: &ConsumerSpec, api: Api) -> Result<Resolved, Blocker> {
+    let resolved = catalog::resolve(&spec.accelerator, spec.topology.as_deref(), spec.machine_type.as_deref())?;
+    resolved.shape.served_by(api)?;
+    check_capacity(&spec.capacity, api)?;
+    Ok(resolved)
+}
+
+pub(crate) fn check_capacity(capacity: &Capacity, api: Api) -> Result<(), Blocker> {
+    if api != Api::CloudTpu && (capacity.any_reservation.is_some() || capacity.preemptible.is_some()) {
+        return Err("only a TpuNode takes anyReservation and preemptible").in_field("capacity");
+    }
+    let is_sound = match capacity.flex_start.as_ref().map(|flex| flex.max_run_duration) {
+        None => true,
+        // The other two APIs have a default.
+        Some(None) => api != Api::ComputeEngine,
+        Some(Some(run)) => !run.0.is_zero() && run.0 <= LONGEST_FLEX_RUN,
+    };
+    let problem = "say how long a run lasts: more than 0s, and at most 7d";
+    is_sound.then_some(()).ok_or(problem).in_field("capacity.flexStart.maxRunDuration")
+}

@@ -1,0 +1,38 @@
+//! The VMs of a managed instance group, a slice's or a pool's, by what they are doing.
+
+use slicekeeper_wire::compute::InstanceGroupManager;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct VmCounts {
+    pub(crate) running: u32,
+    starting: u32,
+    pub(crate) repairing: u32,
+    pub(crate) down: u32,
+}
+
+impl VmCounts {
+    pub(crate) fn of(group: &InstanceGroupManager) -> Self {
+        let sum = |counts: &[u32]| counts.iter().copied().fold(0, u32::saturating_add);
+        let actions = &group.current_actions;
+        let Some(it) = group.status.current_instance_statuses.as_ref().filter(|it| **it != Default::default()) else {
+            // Without the counts, a VM that the group has nothing more to do for is running.
+            return Self {
+                running: actions.none,
+                starting: sum(&[actions.verifying, actions.starting, actions.resuming]),
+                repairing: sum(&[actions.recreating, actions.restarting, actions.refreshing]),
+                down: sum(&[actions.deleting, actions.stopping, actions.suspending]),
+            };
+        };
+        let starting = sum(&[it.provisioning, it.staging]);
+        let stopped = sum(&[it.pending_stop, it.stopping, it.stopped, it.terminated, it.deprovisioning]);
+        let down = sum(&[stopped, it.suspending, it.suspended]);
+        // A VM in a status that is newer than this code still exists, so it is no ground for a rebuild.
+        let named = sum(&[it.running, it.repairing, starting, down, it.pending, it.non_existent]);
+        let starting = starting.saturating_add(actions.none.saturating_sub(named));
+        Self { running: it.running, repairing: it.repairing, starting, down }
+    }
+
+    pub(crate) fn total(self) -> u32 {
+        [self.starting, self.repairing, self.down].into_iter().fold(self.running, u32::saturating_add)
+    }
+}
