@@ -572,6 +572,11 @@ spec:
                       type: integer
                   type: object
                 type: array
+              queueLength:
+                description: How many wait, those that `queue` leaves out included.
+                format: int32
+                minimum: 0.0
+                type: integer
               request:
                 description: The state and terms of the future reservation.
                 properties:
@@ -754,6 +759,9 @@ spec:
       type: integer
     - jsonPath: .status.slices[0].zone
       name: Zone
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="UpToDate")].status
+      name: Up-to-date
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -1649,7 +1657,7 @@ spec:
                 description: The name in Google Cloud.
                 type: string
               shape:
-                description: The hardware of one slice.
+                description: The hardware of the first slice, which is not the spec's while an edit waits.
                 properties:
                   chips:
                     description: TPU chips, or GPUs.
@@ -1675,7 +1683,7 @@ spec:
                     block:
                       description: The reservation block that it is placed on.
                       type: string
-                    capacity:
+                    capacityType:
                       description: The way that this slice is bought, such as Reservation or Spot.
                       type: string
                     fallback:
@@ -1808,9 +1816,12 @@ spec:
     - jsonPath: .spec.replicas
       name: Replicas
       type: integer
-    - jsonPath: .status.nodes
+    - jsonPath: .status.nodeCount
       name: Nodes
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="UpToDate")].status
+      name: Up-to-date
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -2319,6 +2330,11 @@ spec:
                 format: int32
                 minimum: 0.0
                 type: integer
+              nodeCount:
+                description: The nodes in all pools.
+                format: int32
+                minimum: 0.0
+                type: integer
               nodeLabels:
                 additionalProperties:
                   type: string
@@ -2329,11 +2345,6 @@ spec:
                   type: string
                 description: The node selector that puts a pod on any of these pools, ready to paste.
                 type: object
-              nodes:
-                description: The nodes in all pools.
-                format: int32
-                minimum: 0.0
-                type: integer
               observedGeneration:
                 description: >-
                   The `metadata.generation` that this status describes; -1 until the operator has
@@ -2387,7 +2398,7 @@ spec:
                     name:
                       description: The name of the GKE node pool.
                       type: string
-                    nodes:
+                    nodeCount:
                       description: The number of nodes.
                       format: int32
                       minimum: 0.0
@@ -2538,6 +2549,9 @@ spec:
       type: string
     - jsonPath: .spec.zone
       name: Zone
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="UpToDate")].status
+      name: Up-to-date
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age

@@ -40,7 +40,7 @@ impl Kind {
         crd.annotations_mut().extend(KEEP.map(|(key, value)| (key.to_owned(), value.to_owned())));
         for version in &mut crd.spec.versions {
             let own = version.additional_printer_columns.take().unwrap_or_default();
-            version.additional_printer_columns = Some(columns(what_and_size, own));
+            version.additional_printer_columns = Some(columns(what_and_size, own, what_and_size == consumer));
             if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
                 finish(root);
             }
@@ -50,7 +50,7 @@ impl Kind {
 }
 
 /// Every reconciled kind leads with the same columns, so that `kubectl get slicekeeper` reads as one table.
-fn columns(what_and_size: Option<(&str, &str)>, own: Vec<Column>) -> Vec<Column> {
+fn columns(what_and_size: Option<(&str, &str)>, own: Vec<Column>, takes_edits: bool) -> Vec<Column> {
     let column = |name: &str, type_: &str, path: &str| Column {
         name: name.to_owned(),
         type_: type_.to_owned(),
@@ -69,7 +69,8 @@ fn columns(what_and_size: Option<(&str, &str)>, own: Vec<Column>) -> Vec<Column>
         column("Reason", "string", &ready("reason")),
     ];
     let message = Column { priority: Some(1), ..column("Message", "string", &ready("message")) };
-    leading.into_iter().chain(own).chain([age, message]).collect()
+    let edits = column("Up-to-date", "string", r#".status.conditions[?(@.type=="UpToDate")].status"#);
+    leading.into_iter().chain(own).chain(takes_edits.then_some(edits)).chain([age, message]).collect()
 }
 
 fn finish(root: &mut JSONSchemaProps) {

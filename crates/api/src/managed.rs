@@ -75,6 +75,10 @@ pub trait Managed:
     fn consumer(&self) -> Option<&ConsumerSpec> {
         None
     }
+
+    fn consumer_mut(&mut self) -> Option<&mut ConsumerSpec> {
+        None
+    }
 }
 
 /// The methods of [`Managed`] that depend on what sort of kind it is.
@@ -102,6 +106,10 @@ macro_rules! sort {
 
         fn consumer(&self) -> Option<&ConsumerSpec> {
             Some(&self.spec.consumer)
+        }
+
+        fn consumer_mut(&mut self) -> Option<&mut ConsumerSpec> {
+            Some(&mut self.spec.consumer)
         }
     };
 }

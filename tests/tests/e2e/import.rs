@@ -55,6 +55,13 @@ async fn made_by_gcloud(world: &World, commands: &[&str]) {
 }
 
 #[tokio::test]
+async fn in_a_shell_that_is_set_up_for_the_sandbox_it_needs_no_flags_to_stay_there() {
+    let world = World::builder().no_operator().start().await;
+    put_node(&world, &format!("{NODES}/theirs"), json!({})).await;
+    assert_eq!(names(&world.slicekeeper(&["import", "--project", "demo-project"]).await), ["tpunode/theirs"]);
+}
+
+#[tokio::test]
 async fn reservations_that_gcloud_made_round_trip() {
     let world = World::start().await;
     let day = |days: i64| jiff::SignedDuration::from_hours(24 * days);

@@ -140,7 +140,6 @@ fn writes(google: &Discovery) -> Vec<Write> {
             Write::insert_group(&group, &full(google, &Request::get(&group))),
             Write::resize_group(&group, 0),
             Write::create_instances(&group, ["a-0", "a-1"]),
-            Write::set_instance_template(&group, &id(TEMPLATE)),
         ]);
     }
     writes.extend([RESERVATION, BLOCK, SUB_BLOCK].map(|it| Write::perform_maintenance(&id(it), MaintenanceScope::All)));

@@ -17,7 +17,7 @@ use window::Window;
 
 /// Reads, writes and long polls each have connections of their own, so that none can starve another.
 const READ_CONNECTIONS: usize = 32;
-/// A permit takes one from before its write is recorded, so this covers every pass that can run at once.
+/// A permit holds one from before its write is recorded, and a slice takes two at once.
 const WRITE_CONNECTIONS: usize = 96;
 const LONG_POLLS: usize = 128;
 

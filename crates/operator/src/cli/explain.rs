@@ -59,7 +59,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 impl Answer {
     fn to(symptom: &Symptom) -> Self {
-        let cause = diagnosis::classify(symptom);
+        // The name of a cause, as a status has it, stands for itself.
+        let named = symptom.message.trim().parse().ok().filter(|_| symptom.code.is_none());
+        let cause = named.unwrap_or_else(|| diagnosis::classify(symptom));
         let quota = (cause == Cause::QuotaExceeded).then(|| diagnosis::quota(symptom.message)).flatten();
         Self { cause, remedy: quota.map_or_else(|| cause.remedy().to_owned(), |quota| quota.remedy()), error: None }
     }

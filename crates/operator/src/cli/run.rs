@@ -70,7 +70,7 @@ struct Operator {
 
 async fn prepare(args: Args) -> anyhow::Result<Operator> {
     let metrics = Metrics::new();
-    let google = args.google.config();
+    let google = args.google.config()?;
     let timeout = google.timeout;
     let counted = metrics.clone();
     let google = slicekeeper_gcp::Client::new(slicekeeper_gcp::Config {

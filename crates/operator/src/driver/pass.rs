@@ -6,7 +6,7 @@ use std::time::Duration;
 use kube::Resource;
 use kube::core::DeserializeGuard;
 use slicekeeper_api::{Cause, ConditionStatus, ConditionType, names};
-use slicekeeper_plan::pass::{self, Blocker, Intent, ObjectKey, Pass, Plan, Purpose, Reconciled, Record};
+use slicekeeper_plan::pass::{self, Blocker, Intent, ObjectKey, Pass, Plan, Purpose, Reconciled, Record, Step};
 
 use super::proof::Confirmed;
 use super::store::Stored;
@@ -137,7 +137,7 @@ async fn carry_out<K: Reconciled>(
         if at_rest && is_ready {
             writes.rest();
         }
-        permitted.into_iter().map(|(step, permit)| (intend(&mut record, &step.write, now), step, permit)).collect()
+        permitted.into_iter().map(|(step, permit)| (intend(&mut record, &step, now), step, permit)).collect()
     };
     // The precondition on this write is also what proves that we are acting on the object as it is now.
     if !sends.is_empty() || !stored.has_finalizer() || is_worth_storing(&record, &pass.record) {
@@ -166,10 +166,11 @@ async fn carry_out<K: Reconciled>(
 }
 
 /// Notes a write in the record. A repeat of one whose outcome is unknown keeps its request id, so that Google carries
-/// it out once; anything else gets a new one.
-fn intend<M>(record: &mut Record<M>, write: &slicekeeper_wire::Write, now: jiff::Timestamp) -> Intent {
+/// it out once; anything else gets a new one, unless it brings its own.
+fn intend<M>(record: &mut Record<M>, Step { write, request_id, .. }: &Step, now: jiff::Timestamp) -> Intent {
     let earlier = record.writes.iter().position(|intent| intent.is_for(write)).map(|index| record.writes.remove(index));
-    let intent = Intent::new(write, earlier.map_or_else(uuid::Uuid::new_v4, |intent| intent.request_id), now);
+    let request_id = earlier.map(|intent| intent.request_id).or(*request_id).unwrap_or_else(uuid::Uuid::new_v4);
+    let intent = Intent::new(write, request_id, now);
     record.writes.push(intent.clone());
     intent
 }

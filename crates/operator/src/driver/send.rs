@@ -66,7 +66,7 @@ fn audit(
         target: "audit",
         %object,
         identity = identity.as_deref(),
-        purpose = ?step.purpose,
+        purpose = %step.purpose,
         request = %step.write.request,
         request_id = %intent.request_id,
         outcome,

@@ -100,7 +100,7 @@ impl Collector for Gauges {
             |figure: fn(&Usage) -> u32| self.per_reservation(|it| it.status.as_ref()?.in_chips(figure).map(f64::from));
         let to_expiry =
             self.per_reservation(|it| Some(it.status.as_ref()?.end_time?.duration_since(now).as_secs_f64()));
-        let queued = self.per_reservation(|it| Some(it.status.as_ref()?.queue.len() as f64));
+        let queued = self.per_reservation(|it| Some(it.status.as_ref()?.queue_length.unwrap_or(0).into()));
         let [objects, pending, oldest] = self.per_kind(now);
         let gauges = [
             ("reservation_reserved_chips", "Chips or GPUs that a reservation holds.", chips(|usage| usage.total)),

@@ -16,9 +16,32 @@ impl Supply {
     /// Checks all but room, which is the [`Queue`](super::Queue)'s to give. `local_ssds` is the number that each VM
     /// will have.
     pub(crate) fn preflight(&self, shape: &Shape, local_ssds: u32, api: Api, now: Timestamp) -> Result<(), Blocker> {
+        self.check(shape, local_ssds, api, now).map_err(|blocker| self.foresee_shortage(blocker, shape))
+    }
+
+    /// Waiting does not help where less is on its way than is needed, and it may not be too late to buy more.
+    fn foresee_shortage(&self, blocker: Blocker, shape: &Shape) -> Blocker {
+        let requested = self.request().and_then(|it| it.aggregate_reservation.as_ref()).map(|it| it.reserved_chips());
+        let coming = requested.or_else(|| self.binding.referenced.as_ref()?.chips);
+        let waits = matches!(blocker.cause, Cause::AwaitingApproval | Cause::ReservationNotReady);
+        match coming.filter(|chips| waits && (1..shape.chips()).contains(chips)) {
+            Some(chips) => {
+                let message =
+                    format!("{}; it will hold {chips} chips, and this needs {}", blocker.message, shape.chips());
+                Blocker { message, ..blocker }.remedy("ask for less, or for a larger reservation")
+            }
+            None => blocker,
+        }
+    }
+
+    fn check(&self, shape: &Shape, local_ssds: u32, api: Api, now: Timestamp) -> Result<(), Blocker> {
         let (term, referenced) = (self.term(), self.binding.referenced.as_ref());
         if let Some(object) = referenced.filter(|object| self.id.scope().zone() != Some(&object.zone)) {
-            return Err(wrong_zone(&self.id, &object.zone));
+            // Either of the two may be the one that is wrong.
+            let (key, zone) = (&object.key, &object.zone);
+            let differs =
+                Blocker::new(Cause::ReservationWrongZone, format!("{key} has zone {zone}, not {}", self.id.scope()));
+            return Err(differs.remedy(format!("set zone: {zone}, or correct the zone of {key}")));
         }
         term.check_not_ended(now)?;
         match &self.reading {

@@ -39,6 +39,8 @@ pub(crate) struct Referenced {
     pub zone: Zone,
     /// What that object waits for, which explains a reservation that does not exist yet.
     pub pending: Option<Pending>,
+    /// What it holds, or will.
+    pub chips: Option<u32>,
     /// Bought in calendar mode.
     pub calendar: bool,
     /// The object brings the reservation into being, and does not merely track it.
@@ -120,6 +122,7 @@ impl Binding {
                 let referenced = Referenced {
                     zone: zone_of(&object).parse().in_field(&format!("spec.zone of {key}"))?,
                     pending: object.summary().and_then(|summary| summary.pending.clone()),
+                    chips: object.status.as_ref().and_then(|status| status.chips),
                     calendar: object.spec.calendar.is_some(),
                     makes_it: object.spec.existing.is_none(),
                     key,
@@ -127,7 +130,9 @@ impl Binding {
                 (reservation_of(&object, &referenced, &pass.installation.project, look)?, Some(referenced))
             }
             None if look.world().is_offline() => (ReservationPath::named(None, key.name.replace('.', "-")), None),
-            None => return Err(Blocker::new(Cause::ReferenceNotFound, format!("{key} does not exist"))),
+            None => return Err(Blocker::new(Cause::ReferenceNotFound, format!("{key} does not exist")).remedy(
+                "create it, or correct the reference; for a reservation's name in Google Cloud, write capacity.reservation",
+            )),
         };
         let path = ReservationPath { block: reference.block.clone(), sub_block: reference.sub_block.clone(), ..path };
         Ok(Self { path: path.seen_from(&pass.project), placement: reference.placement, referenced })
@@ -197,7 +202,7 @@ impl Referenced {
     pub(crate) fn differs(before: &CapacityReservation, after: &CapacityReservation) -> bool {
         let read = |object: &CapacityReservation| {
             let status = object.status.as_ref();
-            status.map(|it| (it.summary.pending.clone(), it.reservation_name.clone(), it.project.clone()))
+            status.map(|it| (it.summary.pending.clone(), it.reservation_name.clone(), it.project.clone(), it.chips))
         };
         before.spec != after.spec || read(before) != read(after)
     }

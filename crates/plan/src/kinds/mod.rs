@@ -7,3 +7,5 @@ mod one_shot;
 mod pool;
 mod reservation;
 mod slice;
+#[cfg(test)]
+mod stored;

@@ -110,8 +110,3 @@ pub(super) fn too_late(not_after: Timestamp, left: &str) -> Outcome {
     let blocker = Blocker::new(Cause::DeadlinePassed, format!("notAfter ({not_after}) has passed; {left}"));
     Outcome::Blocked(blocker.remedy("create a new object with a later notAfter, if it is still wanted"))
 }
-
-/// Kubernetes keeps whole seconds, and a status has to read back as it was written.
-pub(super) fn in_seconds(time: Timestamp) -> Option<Timestamp> {
-    Timestamp::from_second(time.as_second()).ok()
-}

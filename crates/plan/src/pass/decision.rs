@@ -14,6 +14,8 @@ pub enum Outcome {
     ReadyButWaiting(Blocker),
     /// Work goes on and nothing is in its way.
     Working(String),
+    /// Work would go on but for `spec.suspend`. No kind says this itself.
+    Suspended(String),
     /// Pending, or Stalled if the cause is one that only an edit can clear.
     Blocked(Blocker),
     /// It ran, it is not usable now, and it is being repaired.
@@ -24,7 +26,7 @@ impl Outcome {
     pub fn blocker(&self) -> Option<&Blocker> {
         match self {
             Self::ReadyButWaiting(blocker) | Self::Blocked(blocker) | Self::Degraded(blocker) => Some(blocker),
-            Self::Ready(_) | Self::Working(_) => None,
+            Self::Ready(_) | Self::Working(_) | Self::Suspended(_) => None,
         }
     }
 
@@ -38,7 +40,7 @@ impl Outcome {
             Self::Blocked(blocker) if blocker.cause.needs_edit() => 0,
             Self::Degraded(_) => 1,
             Self::Blocked(_) => 2,
-            Self::Working(_) => 3,
+            Self::Working(_) | Self::Suspended(_) => 3,
             Self::ReadyButWaiting(_) => 4,
             Self::Ready(_) => 5,
         })
@@ -46,7 +48,7 @@ impl Outcome {
 }
 
 /// Why a write is made. It settles how well its grounds are checked first, and whether a policy can stop it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Purpose {
     /// Makes something that costs nothing.
     Prepare,
@@ -66,6 +68,8 @@ pub struct Step {
     pub write: Write,
     /// For the Event and the audit log: "creating group x with 4 VMs".
     pub note: String,
+    /// For an action that must happen once at most, whatever is lost: Google then knows a repeat by itself.
+    pub request_id: Option<uuid::Uuid>,
 }
 
 /// A condition other than `Ready`, `Reconciling` and `Stalled`, which follow from the outcome.
@@ -154,7 +158,7 @@ impl<K: Reconciled> Decision<K> {
     }
 
     pub fn step(&mut self, purpose: Purpose, write: Write, note: impl Into<String>) {
-        self.steps.push(Step { purpose, write, note: note.into() });
+        self.steps.push(Step { purpose, write, note: note.into(), request_id: None });
     }
 
     /// Takes over an [`Own::Adoptable`](super::Own::Adoptable) resource that matches the spec. No write is made.

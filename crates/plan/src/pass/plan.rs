@@ -6,16 +6,19 @@ use slicekeeper_wire::Verb;
 
 use super::board::Overlay;
 use super::look::Findings;
+use super::mistake::{self, Hardware};
 use super::proof::{self, Proof};
 use super::restraint;
 use super::summary::{self, Stance};
 use super::{
-    Board, Decision, Event, Halt, Look, Notice, Outcome, Own, Pass, Reconciled, Record, Step, World, teardown,
+    Blocker, Board, Decision, Event, Halt, Look, Notice, Outcome, Own, Pass, Reconciled, Record, Step, World, teardown,
 };
 use crate::capacity::Source;
 use crate::policy::{self, Want};
 
 const RECHECK: SignedDuration = SignedDuration::from_secs(2);
+const NEGLECTED: &str =
+    "until the spec is corrected, nothing is repaired or scaled, and the hardware is shown as it was last seen";
 
 /// All that the driver has to do for one pass, in this order: post the notices, store the record, send the steps,
 /// write the status.
@@ -37,11 +40,20 @@ pub struct Plan<K: Reconciled> {
 
 /// Only the notices of an object. After a start, every object announces itself before any of them decides.
 pub fn announce<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board) -> Option<Vec<Notice>> {
+    mistake::past_any(pass, world, board, |pass| notices_of(pass, world, board))
+}
+
+/// Plans one pass. `None` means that a read is on its way.
+pub fn plan<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board) -> Option<Plan<K>> {
+    mistake::past_any(pass, world, board, |pass| plan_of(pass, world, board))
+}
+
+fn notices_of<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board) -> Option<Vec<Notice>> {
     let look = Look::new(pass, world, board);
     let own = match survey(pass, &look) {
         Ok((goal, observed)) => {
             let mut notices = K::notices(pass, &goal, &observed, pass.memory());
-            notices.retain(|notice| !notice.is_waiting() || !(pass.object.suspended() || pass.is_deleted()));
+            notices.retain(|notice| !notice.is_waiting() || pass.may_acquire());
             notices.extend(policy::usage(&K::wants(&goal, &observed)));
             notices
         }
@@ -55,15 +67,14 @@ pub fn announce<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Bo
     Some(own.into_iter().chain(names(&pass.record, &look.into_findings(), Stance::Decided)).collect())
 }
 
-/// Plans one pass. `None` means that a read is on its way.
-pub fn plan<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board) -> Option<Plan<K>> {
+fn plan_of<K: Reconciled>(pass: &Pass<K>, world: &dyn World, board: &dyn Board) -> Option<Plan<K>> {
     let look = Look::new(pass, world, board);
     let decided = if pass.is_deleted() { dismantle(pass, &look, board) } else { pursue(pass, &look, board) };
     let Decided { mut decision, notices, stance } = match decided {
         Ok(decided) => decided,
         Err(Halt::NotYet) => return None,
-        Err(Halt::Blind(blocker)) => halted(pass, board, Outcome::Blocked(blocker), Stance::Blind),
-        Err(Halt::Blocked(blocker)) => halted(pass, board, Outcome::Blocked(blocker), Stance::Halted),
+        Err(Halt::Blind(blocker)) => halted(pass, board, blocker, Stance::Blind),
+        Err(Halt::Blocked(blocker)) => halted(pass, board, blocker, Stance::Halted),
     };
     if let Some(soon) = pass.now.checked_add(RECHECK).ok().filter(|_| look.rechecks()) {
         decision.wake_at(soon);
@@ -134,8 +145,7 @@ fn decide<K: Reconciled>(pass: &Pass<K>, look: &Look, board: &dyn Board) -> Resu
     let denied = denial.is_some();
     let decision = restraint::apply(pass, decision, &look.findings(), denial);
     let mut notices = K::notices(pass, &goal, &observed, &decision.memory);
-    // An object that would not take its turn must not keep others waiting.
-    notices.retain(|notice| !(pass.object.suspended() && notice.is_waiting()));
+    notices.retain(|notice| !notice.is_waiting() || pass.may_acquire());
     if denied {
         restraint::silence(pass, &mut notices, &look.findings());
     }
@@ -144,19 +154,18 @@ fn decide<K: Reconciled>(pass: &Pass<K>, look: &Look, board: &dyn Board) -> Resu
 }
 
 fn dismantle<K: Reconciled>(pass: &Pass<K>, look: &Look, board: &dyn Board) -> Result<Decided<K>, Halt> {
-    let (mut decision, gone) = teardown::decide(pass, look, board)?;
-    if gone && !pass.record.surveyed && look.findings().is_empty() && pass.object.cloud().is_some() {
-        let note =
-            "its project could not be searched; anything that an earlier cluster made for it stays, and is billed";
-        decision.events.push(Event::warning("Retained", note));
-    }
+    let (decision, gone) = teardown::decide(pass, look, board)?;
     let decision = restraint::apply(pass, decision, &look.findings(), None);
     let stance = if gone && pass.flight.unknown.is_empty() { Stance::Gone } else { Stance::Halted };
     Ok(Decided { decision, notices: standing_notices(board), stance })
 }
 
-fn halted<K: Reconciled>(pass: &Pass<K>, board: &dyn Board, outcome: Outcome, stance: Stance) -> Decided<K> {
-    Decided { decision: Decision::new(pass, outcome), notices: standing_notices(board), stance }
+fn halted<K: Reconciled>(pass: &Pass<K>, board: &dyn Board, blocker: Blocker, stance: Stance) -> Decided<K> {
+    let blocker = pass.mistake.clone().unwrap_or(blocker);
+    let is_neglected = blocker.cause.needs_edit() && pass.is_established() && !pass.is_deleted();
+    let mut decision = Decision::new(pass, Outcome::Blocked(blocker));
+    decision.warnings.extend(is_neglected.then(|| NEGLECTED.to_owned()));
+    Decided { decision, notices: standing_notices(board), stance }
 }
 
 /// An object that cannot decide keeps what it holds or was promised, and gives up its place in the queue.
@@ -188,6 +197,9 @@ fn next_record<K: Reconciled>(
     let mut record = pass.record.clone();
     record.project = Some(pass.project.clone());
     record.surveyed |= surveyed;
+    if surveyed {
+        record.hardware = pass.object.consumer().map(Hardware::of);
+    }
     record.memory = decision.memory.clone();
     for (id, own) in findings {
         match own {

@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use slicekeeper_api::{Cause, Managed, names};
 use slicekeeper_wire::{Project, ResourceId, Verb, Write};
 
+use super::mistake::Hardware;
 use super::{Blocker, ObjectKey};
 use crate::ownership::digest;
 
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(serialize = "M: Serialize + Default + PartialEq"))]
+#[serde(default, rename_all = "camelCase", bound = "M: Serialize + DeserializeOwned + Default + PartialEq")]
 pub struct Record<M> {
     version: u32,
     /// The object that the record was written for, since annotations travel with a copied manifest.
@@ -33,7 +34,10 @@ pub struct Record<M> {
     /// Writes that were about to be sent and are not known to have ended.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub writes: Vec<Intent>,
-    #[serde(skip_serializing_if = "is_default")]
+    /// Of the last spec that resolved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) hardware: Option<Hardware>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
     pub memory: M,
 }
 
@@ -94,4 +98,9 @@ impl<M: Default + PartialEq + Serialize + DeserializeOwned> Record<M> {
 
 fn is_default<M: Default + PartialEq>(memory: &M) -> bool {
     *memory == M::default()
+}
+
+/// A memory that cannot be read must not take the project and the writes in doubt with it.
+fn or_default<'de, M: Default + DeserializeOwned, D: Deserializer<'de>>(input: D) -> Result<M, D::Error> {
+    Ok(M::deserialize(serde_json::Value::deserialize(input)?).unwrap_or_default())
 }

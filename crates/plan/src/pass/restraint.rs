@@ -1,5 +1,5 @@
-//! What holds a decision back, whatever the kind: a policy, `suspend`, a write whose outcome is not known, an
-//! operation that is still running, and the backoff after a failure.
+//! What holds a decision back, whatever the kind: a policy, a mistake in the spec, `suspend`, a write whose outcome is
+//! not known, an operation that is still running, and the backoff after a failure.
 
 use slicekeeper_api::{Cause, ConditionType};
 use slicekeeper_wire::{ResourceId, Verb};
@@ -16,6 +16,11 @@ pub(super) fn apply<K: Reconciled>(
     spare_adopted(pass, &mut decision, findings);
     if let Some(denial) = denial {
         deny(pass, &mut decision, findings, denial);
+    }
+    if let Some(mistake) = &pass.mistake {
+        only_look_after(pass, &mut decision, |_| true);
+        decision.facts.insert(0, Fact::fails(ConditionType::UpToDate, mistake.cause, &mistake.message));
+        decision.outcome = Outcome::Blocked(mistake.clone());
     }
     if pass.object.suspended() && !pass.is_deleted() {
         suspend(pass, &mut decision);
@@ -68,29 +73,33 @@ fn deny<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>, findings: &Fi
         *decision = Decision::new(pass, Outcome::Blocked(denial));
         return;
     }
-    let wanted = decision.steps.len();
-    decision
-        .steps
-        .retain(|step| !is_on_adopted(step, findings) && matches!(step.purpose, Purpose::Repair | Purpose::Release));
-    let stopped = decision.steps.len() < wanted || !decision.adopted.is_empty();
-    decision.adopted.clear();
-    if stopped && decision.steps.is_empty() {
-        decision.memory = pass.memory().clone();
-    }
+    let stopped = only_look_after(pass, decision, |step| !is_on_adopted(step, findings));
     decision.facts.push(Fact::fails(ConditionType::WithinPolicy, denial.cause, &denial.message).warning());
     if stopped || matches!(decision.outcome, Outcome::Blocked(_)) {
         decision.outcome = Outcome::Blocked(denial);
     }
 }
 
+/// Keeps those repairs and releases that are `allowed`, and says whether anything was stopped.
+fn only_look_after<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>, allowed: impl Fn(&Step) -> bool) -> bool {
+    let wanted = decision.steps.len();
+    decision.steps.retain(|step| allowed(step) && matches!(step.purpose, Purpose::Repair | Purpose::Release));
+    let stopped = decision.steps.len() < wanted || !decision.adopted.is_empty();
+    decision.adopted.clear();
+    if stopped && decision.steps.is_empty() {
+        decision.memory = pass.memory().clone();
+    }
+    stopped
+}
+
 fn suspend<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>) {
     let message = match decision.steps.first() {
-        Some(step) => format!("spec.suspend holds back: {}", step.note),
+        Some(step) => format!("until spec.suspend is unset, it holds back: {}", step.note),
         None => "spec.suspend is set; nothing is changed, and billing goes on".to_owned(),
     };
     if !decision.steps.is_empty() {
         match &mut decision.outcome {
-            Outcome::Working(doing) => doing.clone_from(&message),
+            Outcome::Working(_) => decision.outcome = Outcome::Suspended(message.clone()),
             Outcome::Degraded(blocker) => blocker.remedy = "unset spec.suspend, so that it can be repaired".to_owned(),
             _ => {}
         }
@@ -114,7 +123,7 @@ fn explain_failure<K: Reconciled>(pass: &Pass<K>, decision: &mut Decision<K>) {
         Outcome::Working(_) => decision.outcome = Outcome::Blocked(blocker),
         Outcome::Ready(_) => decision.outcome = Outcome::ReadyButWaiting(blocker),
         Outcome::Degraded(fault) => fault.evidence.extend(blocker.evidence),
-        Outcome::Blocked(_) | Outcome::ReadyButWaiting(_) => {}
+        Outcome::Blocked(_) | Outcome::ReadyButWaiting(_) | Outcome::Suspended(_) => {}
     }
 }
 

@@ -72,7 +72,7 @@ pub struct Failure {
 
 impl Failure {
     pub fn blocker(&self, target: &ResourceId) -> Blocker {
-        Blocker::from_google(format_args!("cannot {} {}", self.verb, target.name()), target, &self.error)
+        Blocker::from_google(format_args!("cannot {} {}", self.verb.in_words(), target.name()), target, &self.error)
     }
 }
 
@@ -88,6 +88,8 @@ pub struct Pass<'a, K: Reconciled> {
     pub flight: Flight,
     /// Google's time, since the deadlines are Google's.
     pub now: Timestamp,
+    /// What is wrong with the real spec, where `object` [stands in](super::mistake) for it.
+    pub(super) mistake: Option<Blocker>,
 }
 
 impl<'a, K: Reconciled> Pass<'a, K> {
@@ -98,9 +100,12 @@ impl<'a, K: Reconciled> Pass<'a, K> {
             Some(text) => {
                 text.parse().map_err(|error| Blocker::new(Cause::InvalidSpec, format!("spec.project: {error}")))?
             }
-            None => record.project.clone().unwrap_or_else(|| installation.project.clone()),
+            None => {
+                let known = record.project.clone().or_else(|| object.reported_project()?.parse().ok());
+                known.unwrap_or_else(|| installation.project.clone())
+            }
         };
-        Ok(Self { object, key, installation, project, record, flight: Flight::default(), now })
+        Ok(Self { object, key, installation, project, record, flight: Flight::default(), now, mistake: None })
     }
 
     pub fn memory(&self) -> &K::Memory {
@@ -156,5 +161,10 @@ impl<'a, K: Reconciled> Pass<'a, K> {
 
     pub(crate) fn is_deleted(&self) -> bool {
         self.object.meta().deletion_timestamp.is_some()
+    }
+
+    /// Whether the object would ask for hardware on its turn. One that would not must not keep others waiting.
+    pub(crate) fn may_acquire(&self) -> bool {
+        !self.object.suspended() && !self.is_deleted() && self.mistake.is_none()
     }
 }

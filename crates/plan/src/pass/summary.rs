@@ -1,7 +1,7 @@
 //! Turns a decision into a status that follows the rules of kstatus. No kind writes `Ready`, `Reconciling`, `Stalled`,
 //! `phase` or `pending` itself, so they cannot contradict each other.
 
-use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use slicekeeper_api::{Cause, Condition, ConditionStatus, ConditionType, Managed, Pending, Phase, Summary, names};
 
@@ -78,6 +78,9 @@ fn readiness(outcome: &Outcome, before: &Summary, stance: Stance) -> Vec<Fact> {
         Outcome::Working(doing) => {
             vec![Fact::fails(Ready, "Progressing", doing), Fact::holds(Reconciling, "Progressing", doing)]
         }
+        Outcome::Suspended(held) => {
+            vec![Fact::fails(Ready, "Suspended", held), Fact::holds(Reconciling, "Suspended", held)]
+        }
         Outcome::Blocked(Blocker { cause, message, .. }) | Outcome::Degraded(Blocker { cause, message, .. }) => {
             let may_be_ready = before.condition(Ready).is_some_and(|ready| ready.status != ConditionStatus::False);
             if cause.needs_edit() {
@@ -92,8 +95,7 @@ fn readiness(outcome: &Outcome, before: &Summary, stance: Stance) -> Vec<Fact> {
 }
 
 fn summarise(meta: &ObjectMeta, before: &Summary, outcome: &Outcome, facts: &[Fact], now: Timestamp) -> Summary {
-    // Kubernetes keeps whole seconds, and a status has to read back as it was written.
-    let now = now.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Floor)).unwrap_or(now);
+    let now = in_seconds(now);
     let generation = meta.generation.unwrap_or_default();
     let mut conditions: Vec<Condition> = Vec::new();
     for fact in facts {
@@ -128,7 +130,7 @@ fn phase(outcome: &Outcome) -> Phase {
         Outcome::Ready(_) | Outcome::ReadyButWaiting(_) => Phase::Ready,
         Outcome::Working(_) => Phase::Provisioning,
         Outcome::Blocked(blocker) | Outcome::Degraded(blocker) if blocker.cause.needs_edit() => Phase::Failed,
-        Outcome::Blocked(_) => Phase::Pending,
+        Outcome::Blocked(_) | Outcome::Suspended(_) => Phase::Pending,
         Outcome::Degraded(_) => Phase::Degraded,
     }
 }
@@ -162,6 +164,11 @@ fn transitions(before: &Summary, facts: &[Fact]) -> Vec<Event> {
         _ => None,
     };
     facts.iter().filter(is_news).filter_map(event).collect()
+}
+
+/// Kubernetes and Google keep whole seconds, and what we write has to read back as it was written.
+pub(crate) fn in_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 /// One line of bounded length: other people's text ends up in terminals.

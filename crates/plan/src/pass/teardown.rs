@@ -32,11 +32,17 @@ pub(super) fn decide<K: Reconciled>(
 ) -> Result<(Decision<K>, bool), Halt> {
     let mut decision = Decision::new(pass, Outcome::Working("removing its resources".to_owned()));
     let (named, ids) = candidates(pass, look)?;
+    let is_unsearched = named.is_none() && !pass.record.surveyed && ids.is_empty() && pass.object.cloud().is_some();
+    if is_unsearched {
+        let note =
+            "its project could not be searched; anything that an earlier cluster made for it stays, and is billed";
+        decision.events.push(Event::warning("Retained", note));
+    }
     let mut left = !pass.flight.running.is_empty();
     let (parts, hardware): (Vec<_>, Vec<_>) = ids.iter().partition(|id| is_part(id));
     for tier in [hardware, parts] {
         for id in tier {
-            let adopts = named.iter().any(|name| (name.kind(), name.name()) == (id.kind(), id.name()));
+            let adopts = named.iter().flatten().any(|name| (name.kind(), name.name()) == (id.kind(), id.name()));
             let removal = match removal(pass, id, adopts, look, board) {
                 Err(Halt::Blind(blocker)) if !pass.record.resources.contains(id) && never_wrote(pass, &blocker) => None,
                 other => other?,
@@ -63,8 +69,11 @@ pub(super) fn decide<K: Reconciled>(
     Ok((decision, !left))
 }
 
-/// What the spec names, and everything that has to be looked at.
-fn candidates<K: Reconciled>(pass: &Pass<K>, look: &Look) -> Result<(Vec<ResourceId>, BTreeSet<ResourceId>), Halt> {
+/// What the spec names, unless the project cannot be searched for that, and everything that has to be looked at.
+fn candidates<K: Reconciled>(
+    pass: &Pass<K>,
+    look: &Look,
+) -> Result<(Option<Vec<ResourceId>>, BTreeSet<ResourceId>), Halt> {
     let record = &pass.record;
     let may_look = pass.is_established() || policy::check_project(pass, look.world()).is_ok();
     // Whatever else a record lists, someone has written into it.
@@ -72,14 +81,15 @@ fn candidates<K: Reconciled>(pass: &Pass<K>, look: &Look) -> Result<(Vec<Resourc
     ids.retain(|id| may_look && *id.project() == pass.project);
     let needs_spec = may_look && (!record.surveyed || !record.adopted.is_empty());
     let named = match needs_spec.then(|| K::remains(pass, look)) {
-        Some(Ok(named)) => named,
-        Some(Err(Halt::Blind(blocker))) if never_wrote(pass, &blocker) => Vec::new(),
+        Some(Ok(named)) => Some(named),
+        Some(Err(Halt::Blind(blocker))) if never_wrote(pass, &blocker) => None,
+        None => None,
         // A spec too broken to name anything has made nothing.
-        Some(Err(Halt::Blocked(_))) | None => Vec::new(),
+        Some(Err(Halt::Blocked(_))) => Some(Vec::new()),
         Some(Err(halt)) => return Err(halt),
     };
     if !record.surveyed {
-        ids.extend(named.iter().cloned());
+        ids.extend(named.iter().flatten().cloned());
     }
     Ok((named, ids))
 }

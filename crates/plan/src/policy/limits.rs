@@ -29,7 +29,7 @@ pub struct Usage {
 
 pub(super) fn check<K: Reconciled>(pass: &Pass<K>, grants: &Grants, board: &dyn Board) -> Result<(), Blocker> {
     let highest = grants.limits(|limits| limits.priority).flatten().max().unwrap_or(0);
-    if pass.priority() > highest {
+    if pass.object.consumer().is_some() && pass.priority() > highest {
         return Err(grants.deny("limits.priority", format_args!("is {highest}, below {}", pass.priority())));
     }
     // Chips are bought under `capacityTypes`, so without a limit they are not capped. Commitments need a figure.

@@ -14,6 +14,8 @@ pub use limits::{Amount, Usage};
 
 use crate::pass::{Blocker, Board, Notice, ObjectKey, Pass, Reconciled, World};
 
+const NO_POLICY: &str = "ask an admin for a CapacityPolicy that grants it";
+
 /// Something that an object needs leave for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Want {
@@ -57,7 +59,8 @@ pub(crate) fn check<K: Reconciled>(
         }
         None => match wants.iter().find_map(|want| foreign_reference(want, namespace)) {
             Some(object) => {
-                Err(denial(format!("a reference to {object}, in another namespace, needs a CapacityPolicy")))
+                Err(denial(format!("a reference to {object}, in another namespace, needs a CapacityPolicy"))
+                    .remedy(NO_POLICY))
             }
             None => Ok(()),
         },
@@ -76,10 +79,11 @@ fn check_use_of<K: Reconciled>(project: &Project, pass: &Pass<K>, world: &dyn Wo
         _ if world.is_offline() => Ok(()),
         Some(grants) => grants.check_project(project),
         None if pass.installation.require_policy => {
-            Err(denial("the operator runs with --require-policy and no CapacityPolicy exists"))
+            Err(denial("the operator runs with --require-policy and no CapacityPolicy exists").remedy(NO_POLICY))
         }
         None if *project == pass.installation.project || defaulted => Ok(()),
-        None => Err(denial(format!("project {project} is not the operator's own, so it needs a CapacityPolicy"))),
+        None => Err(denial(format!("project {project} is not the operator's own, so it needs a CapacityPolicy"))
+            .remedy(NO_POLICY)),
     }
 }
 

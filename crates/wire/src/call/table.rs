@@ -45,7 +45,6 @@ const CREATE_GROUP: &[&str] = making_vms!("compute.instanceGroupManagers.create"
 const DELETE_GROUP: &[&str] = &["compute.instanceGroupManagers.delete", "compute.instanceGroups.delete"];
 const GET_GROUP: &[&str] = &["compute.instanceGroupManagers.get"];
 const UPDATE_GROUP: &[&str] = &["compute.instanceGroupManagers.update"];
-const SET_TEMPLATE: &[&str] = making_vms!("compute.instanceGroupManagers.update");
 const CREATE_TPU: &[&str] = &["tpu.nodes.create", "iam.serviceAccounts.actAs"];
 
 const fn call(id: &'static str, permissions: &'static [&'static str]) -> Call {
@@ -75,7 +74,6 @@ static CALLS: &[Call] = &[
     call("compute.instanceGroupManagers.listErrors", GET_GROUP),
     call("compute.instanceGroupManagers.listManagedInstances", GET_GROUP),
     call("compute.instanceGroupManagers.resize", UPDATE_GROUP),
-    call("compute.instanceGroupManagers.setInstanceTemplate", SET_TEMPLATE),
     call("compute.instanceTemplates.aggregatedList", &["compute.instanceTemplates.list"]),
     call("compute.instanceTemplates.delete", &["compute.instanceTemplates.delete"]),
     call("compute.instanceTemplates.get", &["compute.instanceTemplates.get"]),
@@ -94,7 +92,6 @@ static CALLS: &[Call] = &[
     call("compute.regionInstanceGroupManagers.listErrors", GET_GROUP),
     call("compute.regionInstanceGroupManagers.listManagedInstances", GET_GROUP),
     call("compute.regionInstanceGroupManagers.resize", UPDATE_GROUP),
-    call("compute.regionInstanceGroupManagers.setInstanceTemplate", SET_TEMPLATE),
     call("compute.regionInstanceTemplates.delete", &["compute.instanceTemplates.delete"]),
     call("compute.regionInstanceTemplates.get", &["compute.instanceTemplates.get"]),
     call("compute.regionInstanceTemplates.insert", CREATE_TEMPLATE),

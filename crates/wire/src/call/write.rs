@@ -33,7 +33,6 @@ pub enum Verb {
     Delete,
     Resize,
     CreateInstances,
-    SetTemplate,
     Share,
     Unshare,
     Submit,
@@ -42,6 +41,26 @@ pub enum Verb {
     ReportFaulty,
     Update,
     SetAutoscaling,
+}
+
+impl Verb {
+    /// To go before the target's name.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Delete => "delete",
+            Self::Resize => "resize",
+            Self::CreateInstances => "create the VMs of",
+            Self::Share => "share",
+            Self::Unshare => "unshare",
+            Self::Submit => "submit",
+            Self::Cancel => "cancel",
+            Self::PerformMaintenance => "start the maintenance of",
+            Self::ReportFaulty => "report the host of",
+            Self::Update => "update",
+            Self::SetAutoscaling => "set the limits of",
+        }
+    }
 }
 
 /// One change to one resource. Constructors take the name from the target, so a body need not carry one.
@@ -127,10 +146,6 @@ impl Write {
     pub fn create_instances(group: &ResourceId, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let instances: Vec<_> = names.into_iter().map(|name| json!({ "name": name.as_ref() })).collect();
         Self::action(group, Verb::CreateInstances, "createInstances").with_body(json!({ "instances": instances }))
-    }
-
-    pub fn set_instance_template(group: &ResourceId, template: &ResourceId) -> Self {
-        Self::action(group, Verb::SetTemplate, "setInstanceTemplate").with_body(json!({ "instanceTemplate": template }))
     }
 
     pub fn report_host_as_faulty(instance: &ResourceId, reason: &FaultReason) -> Self {

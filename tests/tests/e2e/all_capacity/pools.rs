@@ -51,5 +51,5 @@ async fn a_pool_hears_of_its_maintenance_is_deleted_for_it_and_comes_back_in_pla
     assert!(site.google.list("nodePools").await.is_empty());
     site.see_through(1).await;
     let restored = site.until_ready(POOL).await;
-    assert_eq!((places(&restored, "pools"), restored.at("status.nodes")), (vec![1], &json!(16)));
+    assert_eq!((places(&restored, "pools"), restored.at("status.nodeCount")), (vec![1], &json!(16)));
 }

@@ -1,6 +1,6 @@
 //! Corners in which capacity could be lost or money spent, and is not.
 
-use slicekeeper_e2e::{Effect, Event, Fault, Rejection, Value, World, json};
+use slicekeeper_e2e::{Effect, Event, Fault, Object, Rejection, TpuIncident, Value, World, json};
 
 use super::tenants::world_with;
 use super::{GROUPS, run_slice, slice, vm_of, write_count};
@@ -99,13 +99,37 @@ async fn chips_stay_promised_to_a_repair_through_a_restart_even_if_its_spec_has_
     world.google.happen(Event::VmDeleted { vm: vm_of(&world, "repaired").await }).await;
     world.reconcile("tpuslice/repaired").await;
     world.until("capacityreservation/v6e", "is empty", |it| it.at("status.usage.used") == 0).await;
-    world.patch("tpuslice/repaired", json!({"spec": {"accelerator": "tpu-v6e-12"}})).await;
+    world.patch("tpuslice/repaired", json!({"spec": {"instanceNames": ["too-few"]}})).await;
     let broken = world.until_condition("tpuslice/repaired", "Stalled", "True").await;
     assert_eq!(broken.condition("UpToDate")["status"], "Unknown");
 
     world.restart_operator(&[]).await;
     assert_eq!(world.reconcile("tpuslice/next").await.cause(), Some("ReservationExhausted"));
     assert_eq!(world.google.find(&format!("{GROUPS}/next")).await, None);
+}
+
+#[tokio::test]
+async fn a_typo_in_the_hardware_stalls_each_kind_and_does_not_stop_its_care() {
+    let world = World::start().await;
+    for kind in ["TpuSlice", "TpuNode", "ReservedNodePool"] {
+        let object = format!("{}/a", kind.to_lowercase());
+        world.apply(&slice("a", json!({})).replace("TpuSlice", kind)).await;
+        world.until_ready(&object).await;
+        world.patch(&object, json!({"spec": {"accelerator": "tpu-v6e-12"}})).await;
+        assert_eq!(world.until_condition(&object, "Stalled", "True").await.condition("UpToDate")["status"], "False");
+    }
+    world.restart_operator(&[]).await;
+
+    world.google.happen(Event::Preemption { vm: format!("{GROUPS}/a") }).await;
+    world.google.strike_tpu("projects/demo-project/locations/us-east5-b/nodes/a", TpuIncident::Preempt).await;
+    world.patch("reservednodepool/a", json!({"spec": {"replicas": 0}})).await;
+
+    let is_back = |it: &Object, replica: &str, state: &str| {
+        it.at(&format!("{replica}.repair.attempts")) == 1 && it.text(&format!("{replica}.state")) == state
+    };
+    assert!(world.until("tpuslice/a", "is back", |it| is_back(it, "status.slices.0", "ACTIVE")).await.is("Stalled"));
+    assert!(world.until("tpunode/a", "is back", |it| is_back(it, "status", "READY")).await.is("Stalled"));
+    world.eventually("the pool is gone", || async { world.google.list("nodePools").await.is_empty() }).await;
 }
 
 #[tokio::test]

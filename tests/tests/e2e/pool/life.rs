@@ -44,7 +44,7 @@ async fn edits_in_place_keep_the_affinity_and_a_raised_minimum_is_filled() {
     ready(&world, json!({"capacity": {"reservation": "r"}})).await;
     let node = json!({"labels": {"team": "a"}, "taints": [{"key": "team", "value": "a", "effect": "NoSchedule"}]});
     world.patch(POOL, json!({"spec": {"minNodes": 2, "maxNodes": 4, "node": node}})).await;
-    world.until(POOL, "has grown", |it| it.is_ready() && it.is("UpToDate") && it.at("status.nodes") == 2).await;
+    world.until(POOL, "has grown", |it| it.is_ready() && it.is("UpToDate") && it.at("status.nodeCount") == 2).await;
     assert_eq!(writes(&world).await, ["POST nodePools", "PUT p", "POST p:setAutoscaling", "POST p:setSize"]);
     let config = &world.google.get(LIVE).await["config"];
     assert_eq!((&config["reservationAffinity"]["values"], &config["labels"]["team"]), (&json!(["r"]), &json!("a")));

@@ -52,7 +52,7 @@ async fn a_stockout_lasts_through_retries_and_clears_when_the_nodes_come() {
     let failing: Vec<_> = history.iter().skip_while(|it| it.cause().is_none()).collect();
     assert!(failing.len() <= 5 && failing.iter().all(|it| it.cause().is_some()), "{failing:?}");
     world.google.set_stock(ZONE, MACHINE, Stock::Ample).await;
-    world.until(POOL, "has its slice", |it| it.is_ready() && it.at("status.nodes") == 4).await;
+    world.until(POOL, "has its slice", |it| it.is_ready() && it.at("status.nodeCount") == 4).await;
 }
 
 #[tokio::test]

@@ -29,7 +29,7 @@ async fn the_earlier_request_is_gone_before_the_next_is_made() {
 
     let slice = world.until_ready(SLICE).await;
     assert!(slice.is("OnFallback") && slice.is("UpToDate"), "{slice:?}");
-    assert_eq!((slice.text("status.slices.0.zone"), slice.text("status.slices.0.capacity")), (OTHER_ZONE, "Spot"));
+    assert_eq!((slice.text("status.slices.0.zone"), slice.text("status.slices.0.capacityType")), (OTHER_ZONE, "Spot"));
     assert_eq!(group_writes(&world).await, ["insert", "DELETE s", "insert"]);
 
     stock(&world, ZONE, Stock::Ample).await;
@@ -85,7 +85,7 @@ async fn a_slice_on_a_fallback_says_when_its_reservation_has_room() {
     world.delete("tpuslice/holder").await;
 
     let slice = world.until_condition(SLICE, "ReservedCapacityIdle", "True").await;
-    assert_eq!(slice.text("status.slices.0.capacity"), "Spot");
+    assert_eq!(slice.text("status.slices.0.capacityType"), "Spot");
 }
 
 #[tokio::test]

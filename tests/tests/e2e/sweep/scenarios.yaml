@@ -183,4 +183,5 @@
   beside: *tracked
   steps:
   - spec: {reservationRef: {name: all}, instance: ailing, instanceId: "123", behavior: ChipError, description: a chip drops out, notAfter: "IN_20_HOURS"}
+    except: [FailOperation] # A report that Google has failed is not sent again.
   - delete: true

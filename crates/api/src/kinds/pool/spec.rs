@@ -19,7 +19,7 @@ use crate::{Capacity, CloudSpec, ConsumerSpec, NetworkInterface, ShieldedVm, Top
 #[kube(status = "ReservedNodePoolStatus", category = "slicekeeper", shortname = "rnp")]
 #[kube(scale(spec_replicas_path = ".spec.replicas", status_replicas_path = ".status.replicas"))]
 #[kube(printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"))]
-#[kube(printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.nodes"))]
+#[kube(printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.nodeCount"))]
 #[schemars(transform = rules)]
 pub struct ReservedNodePoolSpec {
     #[serde(flatten)]

@@ -34,7 +34,7 @@ pub struct ReservedNodePoolStatus {
     /// The pools that are usable.
     pub ready_replicas: u32,
     /// The nodes in all pools.
-    pub nodes: u32,
+    pub node_count: u32,
     /// The most nodes that each pool grows to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_nodes: Option<u32>,
@@ -66,7 +66,7 @@ pub struct PoolStatus {
     /// GKE's state, such as RUNNING or ERROR.
     pub state: String,
     /// The number of nodes.
-    pub nodes: u32,
+    pub node_count: u32,
     /// The reservation block that it is placed on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block: Option<String>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::{BlockStatus, CalendarAdvice, RequestStatus};
-use crate::{ConditionType, MaintenanceWindow, ShapeStatus, Summary};
+use crate::{MaintenanceWindow, ShapeStatus, Summary};
 
 /// The reservation as Google Cloud has it, who holds it, and who waits for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +59,9 @@ pub struct CapacityReservationStatus {
     /// Who waits for it, first in line first. It shows the first 50.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queue: Vec<Waiter>,
+    /// How many wait, those that `queue` leaves out included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_length: Option<u32>,
     /// The state and terms of the future reservation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<RequestStatus>,
@@ -87,10 +90,9 @@ impl CapacityReservationStatus {
         Some(figure(usage).saturating_mul(each))
     }
 
-    /// The chips or GPUs that are paid for and not in use.
+    /// The chips or GPUs that are paid for and not in use. Nothing is free of a reservation that is not active.
     pub fn idle_chips(&self) -> Option<u32> {
-        let is_billed = self.summary.is_true(ConditionType::Active);
-        self.in_chips(|usage| if is_billed { usage.free.saturating_add(usage.promised) } else { 0 })
+        self.in_chips(|usage| usage.free.saturating_add(usage.promised))
     }
 }
 

@@ -17,7 +17,7 @@ pub struct TpuSliceStatus {
     /// The name in Google Cloud.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource_name: Option<String>,
-    /// The hardware of one slice.
+    /// The hardware of the first slice, which is not the spec's while an edit waits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shape: Option<ShapeStatus>,
     /// The slices that exist or have been asked for.
@@ -47,7 +47,7 @@ pub struct SliceStatus {
     pub state: String,
     /// The way that this slice is bought, such as Reservation or Spot.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub capacity: Option<String>,
+    pub capacity_type: Option<String>,
     /// The index of the `fallback` entry in use. Absent on the spec's own zone and capacity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback: Option<u32>,

@@ -50,7 +50,7 @@ async fn import(args: Args) -> anyhow::Result<ExitCode> {
     };
     let kinds: Vec<_> = KINDS.into_iter().filter(is_asked).collect();
 
-    let google = slicekeeper_gcp::Client::new(args.google.config())?;
+    let google = slicekeeper_gcp::Client::new(args.google.config()?)?;
     let (resources, gaps) = read::project(&google, &project, &kinds).await;
     let import = Import::new(&project, resources);
     let objects =

@@ -115,3 +115,9 @@ fn a_cancelled_request_for_the_same_name_does_not_move_the_end() {
     put(&mut world, "futureReservations/again", request("CANCELLED", 9, 99));
     assert_eq!(supply(&world, "v6e").end(), "2027-01-04T21:00:00Z".parse().ok());
 }
+
+#[test]
+fn a_request_that_will_be_too_small_says_so_before_it_starts() {
+    let world = requested(None, request("APPROVED", 24, 48));
+    assert_refused(&world, "tpu-v6e-64", Cause::ReservationNotReady, "will hold 16 chips, and this needs 64");
+}

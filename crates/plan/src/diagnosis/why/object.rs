@@ -1,7 +1,7 @@
 //! Why an object of ours waits, and who holds the reservation behind it.
 
 use serde::Deserialize;
-use slicekeeper_api::{CapacityReservation, Cause, ConditionType, Holder, Kind, Summary, UsageUnit};
+use slicekeeper_api::{CapacityReservation, Cause, ConditionStatus, ConditionType, Holder, Kind, Summary, UsageUnit};
 
 use super::{Answer, Sight};
 use crate::pass::{Blocker, ObjectKey};
@@ -35,7 +35,8 @@ impl Sight {
         }
         let deferred = summary.condition(ConditionType::UpToDate).filter(|_| !summary.is_true(ConditionType::UpToDate));
         let suspended = summary.condition(ConditionType::Suspended);
-        answer.notes.extend(deferred.into_iter().chain(suspended).map(|condition| condition.message.clone()));
+        let known = deferred.into_iter().chain(suspended).filter(|it| it.status != ConditionStatus::Unknown);
+        answer.notes.extend(known.map(|it| it.message.clone()).filter(|note| *note != answer.message));
         let answer = answer.about(key);
         match self.reservations.iter().find(|it| key.kind == Kind::CapacityReservation && ObjectKey::of(*it) == *key) {
             Some(itself) => describe(itself, answer),

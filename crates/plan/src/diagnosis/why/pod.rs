@@ -125,8 +125,8 @@ impl Candidate<'_> {
             _ if most == 0 => Some(
                 Blocker::new(Cause::MaxSizeReached, "the pool is scaled to 0 replicas").remedy("raise spec.replicas"),
             ),
-            _ if status.nodes >= most => {
-                Some(at_maximum(status.nodes, status.shape.as_ref().is_some_and(|it| it.hosts > 1)))
+            _ if status.node_count >= most => {
+                Some(at_maximum(status.node_count, status.shape.as_ref().is_some_and(|it| it.hosts > 1)))
             }
             _ => None,
         }
@@ -137,9 +137,14 @@ impl Candidate<'_> {
         match self.obstacle() {
             Some(blocker) => blocker.into(),
             None if pod.last(FAILED_SCALE_UP).is_some() || unexplained.is_some() => {
-                let mut answer = Answer::underway(
-                    "the pool fits the pod, has room and reports no failure; the autoscaler tries again by itself",
-                );
+                let mut answer = Answer::underway(match unexplained {
+                    Some(_) => {
+                        "the pool has the pod's labels and chips, and the autoscaler passes it over; check that the pod's CPU and memory fit a node"
+                    }
+                    None => {
+                        "the pool fits the pod, has room and reports no failure; the autoscaler tries again by itself"
+                    }
+                });
                 answer.evidence = from_autoscaler(pod).map(|earlier| earlier.evidence).unwrap_or_default();
                 answer
             }

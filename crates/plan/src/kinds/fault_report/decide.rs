@@ -9,8 +9,8 @@ use slicekeeper_wire::{Operation, ResourceId, Write};
 use super::observe::{self, Observed};
 use super::{Decision, Pass};
 use crate::capacity::blocks::Outages;
-use crate::kinds::one_shot::{self, Target, finish, in_seconds};
-use crate::pass::{Blocker, Board, Outcome, Purpose};
+use crate::kinds::one_shot::{self, Target, finish};
+use crate::pass::{Blocker, Board, Outcome, Purpose, Step, in_seconds};
 
 /// A report waits while 2 in 100 of the reservation's hosts are out, or this many if that is more.
 const LEAST_CAP: u32 = 2;
@@ -64,11 +64,11 @@ fn too_far_ahead() -> Blocker {
 
 fn follow(pass: &Pass, name: &str, operation: &Operation, decision: &mut Decision) {
     decision.status.operation = Some(operation.id.name().to_owned());
-    decision.status.report_time = operation.started.and_then(in_seconds);
+    decision.status.report_time = operation.started.map(in_seconds);
     if !operation.done {
         return;
     }
-    decision.status.completion_time = in_seconds(pass.now);
+    decision.status.completion_time = Some(in_seconds(pass.now));
     let outcome = match &operation.error {
         None => Outcome::Ready(format!("Google has taken the host of {name} out for repair")),
         Some(error) => {
@@ -138,5 +138,6 @@ fn send(pass: &Pass, vm: &ResourceId, decision: &mut Decision) {
     );
     // A report that Google has refused holds up nobody until its next try.
     decision.memory.sending = pass.failure(vm).is_none_or(|failure| failure.retry_at <= pass.now);
-    decision.step(Purpose::Acquire, write, format!("reporting the host of {} as faulty", vm.name()));
+    let note = format!("reporting the host of {} as faulty", vm.name());
+    decision.steps.push(Step { purpose: Purpose::Acquire, write, note, request_id: observe::request_id(pass) });
 }

@@ -6,10 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 use slicekeeper_api::FaultyHostReport;
 use slicekeeper_wire::compute::Instance;
 use slicekeeper_wire::{Collection, Operation, ResourceId, ResourceKind};
+use uuid::Uuid;
 
 use super::Pass;
 use crate::capacity::blocks::{Layout, Report, SubBlock};
 use crate::kinds::one_shot::Target;
+use crate::ownership::digest;
 use crate::pass::{Halt, Invalid, Look};
 
 /// How far ahead `notAfter` may lie.
@@ -34,6 +36,13 @@ pub(super) fn earliest(pass: &Pass) -> Timestamp {
     pass.object.spec.not_after.checked_sub(LONGEST_WINDOW).unwrap_or(Timestamp::MIN)
 }
 
+/// The same after a crash or a restore. Google's name for the type of the operation is not documented, and this is.
+pub(super) fn request_id(pass: &Pass) -> Option<Uuid> {
+    let spec = &pass.object.spec;
+    let bits = u128::from_str_radix(&digest(&(&spec.instance, &spec.instance_id, spec.not_after), 32), 16).ok()?;
+    Some(uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid())
+}
+
 impl Observed {
     pub(super) fn read(pass: &Pass, target: &Target, look: &Look) -> Result<Self, Halt> {
         let number: u64 = pass.object.spec.instance_id.parse().in_field("instanceId")?;
@@ -41,7 +50,8 @@ impl Observed {
         let (vm, operations) = (look.get::<Instance>(&id), look.list::<Operation>(&Collection::operations_on(&id)));
         let (layout, vm) = (target.layout::<FaultyHostReport>(look)?, vm?);
         let reports = operations?.into_iter().filter(|it| {
-            let is_report = it.operation_type.to_ascii_lowercase().contains("reporthostasfaulty");
+            let is_own = it.client_operation_id.as_ref().is_some_and(|id| id.parse().ok() == request_id(pass));
+            let is_report = is_own || it.operation_type.to_ascii_lowercase().contains("reporthostasfaulty");
             // A failure from before this report's time was another's, and took no host away.
             let is_void = it.error.is_some() && it.started.is_some_and(|started| started < earliest(pass));
             is_report && !is_void && it.target_id.is_none_or(|target| target.0 == number)

@@ -109,3 +109,21 @@ fn degraded_hosts_and_other_reports_count_against_a_cap_that_grows_with_the_rese
         assert_eq!(verdict(&timely(), &world), expected);
     }
 }
+
+#[test]
+fn a_report_knows_its_own_operation_whatever_google_calls_it() {
+    let mut world = world_of("#", vm());
+    let own = pass_over(&timely(), &world).steps[0].request_id.unwrap();
+    let operation = json!({"operationType": "somethingNew", "clientOperationId": own, "status": "DONE"});
+    put_operation(&mut world, &id("instances/worker"), operation);
+    assert_eq!(verdict(&timely(), &world), (false, None));
+}
+
+#[test]
+fn a_limit_on_priority_does_not_bind_a_kind_that_has_none() {
+    let mut world = world_of("#", vm());
+    let lists = json!({"namespaces": ["ml"], "projects": ["*"], "reservations": ["*"], "actions": ["ReportHost"]});
+    let spec = with(lists, "limits/priority", json!(-10));
+    world.policies.push(serde_json::from_value(json!({"metadata": {"name": "ml"}, "spec": spec})).unwrap());
+    assert_eq!(verdict(&timely(), &world), (true, None));
+}

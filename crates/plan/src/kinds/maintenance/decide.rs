@@ -8,8 +8,8 @@ use super::choose::{Tenants, Use, can_start};
 use super::observe::{self, Observed, Stage};
 use super::{Decision, Pass};
 use crate::capacity::blocks::{Outages, Part, Seats, SubBlock};
-use crate::kinds::one_shot::{self, Target, finish, in_seconds};
-use crate::pass::{Blocker, Board, Event, Outcome, Purpose};
+use crate::kinds::one_shot::{self, Target, finish};
+use crate::pass::{Blocker, Board, Event, Outcome, Purpose, in_seconds};
 
 /// Each sub-block that is closed and not yet in maintenance has its operations polled.
 const MOST_STARTING: usize = 16;
@@ -116,7 +116,7 @@ impl<'a> Planner<'a> {
             if it.degraded {
                 self.decision.memory.excused.add(&it.part);
             }
-            self.decision.status.start_time = self.decision.status.start_time.or(in_seconds(self.pass.now));
+            self.decision.status.start_time = self.decision.status.start_time.or(Some(in_seconds(self.pass.now)));
             self.decision.wake_at(self.pass.now);
         }
     }
@@ -144,7 +144,7 @@ impl<'a> Planner<'a> {
             && left.is_empty()
             && (is_late || (observed.unhealthy.is_empty() && !observed.inquiring))
         {
-            decision.status.completion_time = in_seconds(now);
+            decision.status.completion_time = Some(in_seconds(now));
             let message = match decision.status.start_time {
                 Some(_) => format!("{total} of {total} sub-blocks are maintained"),
                 None => "no maintenance is pending on its sub-blocks".to_owned(),

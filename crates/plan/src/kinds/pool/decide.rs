@@ -41,7 +41,7 @@ pub(super) fn decide(
     decision.status.queue_position =
         queue.as_ref().and_then(|queue| observed.replicas.iter().filter_map(|replica| queue.place(&replica.id)).min());
     decision.outcome = match Outcome::worst(outcomes) {
-        None | Some(Outcome::Ready(_)) => Outcome::Ready(status::ready_message(goal)),
+        None | Some(Outcome::Ready(_)) => Outcome::Ready(status::ready_message(goal, observed)),
         Some(outcome) => outcome,
     };
     if let Some(fields) = editing.first() {

@@ -106,10 +106,6 @@ impl Goal {
         if names.is_stand_in {
             warnings.push("cluster is not set, so the operator's --cluster takes the place of CLUSTER".to_owned());
         }
-        if matches!(source, Source::FlexStart { renew: true, .. }) {
-            warnings
-                .push("capacity.flexStart.renew has no effect: a pool asks for a run whenever pods wait".to_owned());
-        }
         // A policy cannot be changed, so another topology gets another name.
         let policy = shape.topology().filter(|_| shape.gke_needs_workload_policy()).map(|topology| {
             let unique = digest(&(&names.cluster, topology.to_string(), topology_mode), 6);

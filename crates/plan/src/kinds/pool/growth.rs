@@ -79,7 +79,7 @@ impl Signs {
             .status
             .iter()
             .flat_map(|status| &status.pools)
-            .any(|reported| reported.name == live.pool.name && reported.nodes < nodes);
+            .any(|reported| reported.name == live.pool.name && reported.node_count < nodes);
         let told = self.account.reports(ToString::to_string);
         let is_unexplained = !told.is_empty() && !told.iter().any(Report::names_a_cause);
         let needs_log = is_unexplained || (is_blind && was_failing(pass) && !has_grown);

@@ -25,7 +25,8 @@ const DEFAULT_SCOPES: [&str; 6] =
 /// A digest of all that needs new nodes.
 pub(super) fn edition(goal: &Goal, reservation: Option<&ReservationPath>) -> String {
     let node = api::PoolNode { labels: Labels::new(), taints: Vec::new(), tags: Vec::new(), ..goal.node.clone() };
-    let hardware = (api::ShapeStatus::from(&goal.shape), accelerator(goal), &goal.zone, goal.topology_mode);
+    let (shape, gpus) = (&goal.shape, goal.shape.gpu_accelerator_type().zip(Some(goal.shape.chips_per_host())));
+    let hardware = (shape.machine_type(), topology(goal), gpus, &goal.zone, goal.topology_mode);
     let purchase = (goal.source.capacity_type(), reservation.map(ToString::to_string), max_run(goal), goal.queued);
     digest(&(hardware, purchase, node), 12)
 }

@@ -1,5 +1,7 @@
 //! What a pool reports. It describes the pools that exist, and the spec only where there are none yet.
 
+use std::collections::BTreeSet;
+
 use slicekeeper_api::{
     ConditionType, PoolStatus, ReservedNodePool, ReservedNodePoolStatus, Taint, TaintEffect, UpdatePolicy, names,
 };
@@ -30,7 +32,7 @@ pub(super) fn of(pass: &PoolPass, goal: &Goal, observed: &Observed, ready: usize
         shape: Some(shape.into()),
         replicas: pools.len() as u32,
         ready_replicas: ready as u32,
-        nodes: pools.iter().map(|pool| pool.nodes).fold(0, u32::saturating_add),
+        node_count: pools.iter().map(|pool| pool.node_count).fold(0, u32::saturating_add),
         max_nodes: Some(first.map_or(goal.limits.max, Live::maximum)),
         reservation: reservation.map(|path| path.whole(&pass.project)),
         node_selector: node_selector(goal, observed, &planned),
@@ -45,7 +47,7 @@ fn pool_status(replica: &Replica, live: &Live) -> PoolStatus {
     PoolStatus {
         name: replica.id.name().to_owned(),
         state: live.pool.status.to_string(),
-        nodes: live.groups.nodes(),
+        node_count: live.groups.nodes(),
         block: live.bound.as_ref().and_then(|path| path.block.clone()),
         sub_block: live.bound.as_ref().and_then(|path| path.sub_block.clone()),
         upcoming_maintenance: live.occupant.as_ref().and_then(|it| Upkeep::next(it.sub_blocks())).map(Upkeep::window),
@@ -96,8 +98,10 @@ fn taints(pool: &NodePool, shape: &Shape) -> Vec<Taint> {
     [own(shape.taint_key(), "present")].into_iter().chain(queued).chain(added).collect()
 }
 
-pub(super) fn ready_message(goal: &Goal) -> String {
-    let accelerator = goal.shape.accelerator();
+pub(super) fn ready_message(goal: &Goal, observed: &Observed) -> String {
+    let shapes: BTreeSet<_> =
+        observed.replicas.iter().filter_map(Replica::owned).map(|it| it.shape.accelerator()).collect();
+    let accelerator = Vec::from_iter(shapes).join(" or ");
     match goal.replicas {
         0 => "scaled to 0 pools".to_owned(),
         1 => format!("the pool is ready for {accelerator} pods"),
@@ -129,9 +133,9 @@ pub(super) fn add_facts(pass: &PoolPass, goal: &Goal, observed: &Observed, decis
             .push(format!("Google does not list All Capacity mode on GKE for {}", goal.shape.accelerator()));
     }
     decision.warnings.extend(
-        wanted()
-            .find_map(|(_, live)| live.groups.unread.as_ref())
-            .map(|blocker| format!("the nodes cannot be counted ({}), so status.nodes may be too low", blocker.cause)),
+        wanted().find_map(|(_, live)| live.groups.unread.as_ref()).map(|blocker| {
+            format!("the nodes cannot be counted ({}), so status.nodeCount may be too low", blocker.cause)
+        }),
     );
     let surges = |live: &Live| live.bound.is_some() && live.pool.upgrade_settings.max_surge.unwrap_or(0) > 0;
     decision.warnings.extend(wanted().find(|(_, live)| surges(live)).map(|(name, _)| {
@@ -167,6 +171,11 @@ fn coverage(goal: &Goal, observed: &Observed, max_nodes: u32) -> Option<Fact> {
     Some(if needed <= stock.total {
         Fact::holds(ConditionType::CoversMaximum, "Covered", message)
     } else {
-        Fact::fails(ConditionType::CoversMaximum, "ReservationTooSmall", message).warning()
+        Fact::fails(
+            ConditionType::CoversMaximum,
+            "ReservationTooSmall",
+            format!("{message}; lower maxNodes or replicas"),
+        )
+        .warning()
     })
 }

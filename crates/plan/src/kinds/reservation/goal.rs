@@ -16,7 +16,7 @@ use super::hardware::chip_hours;
 use crate::capacity::ReservationPath;
 use crate::catalog::{self, Purchase, Resolved, Shape};
 use crate::ownership::NameRule;
-use crate::pass::{Blocker, Halt, Invalid};
+use crate::pass::{Blocker, Halt, Invalid, in_seconds};
 
 const LOCAL_SSD_GB: u32 = 375;
 
@@ -169,9 +169,7 @@ impl Booking {
         } else {
             CalendarHardware::Vms { machine_type: shape.machine_type().to_owned(), count: times(shape.hosts())? }
         };
-        // Google keeps whole seconds, and a request has to read back as it was sent.
-        let whole = |time: Timestamp| Timestamp::from_second(time.as_second()).unwrap_or(time);
-        let (start, end) = (whole(spec.start_time), whole(spec.end_time));
+        let (start, end) = (in_seconds(spec.start_time), in_seconds(spec.end_time));
         let chip_hours = chip_hours(chips, start, end).ok_or("must be after startTime").in_field("calendar.endTime")?;
         let (approved, allow_duplicate) = (spec.approved_chip_hours, spec.allow_duplicate);
         Ok(Self { shape, hardware, start, end, chip_hours, approved, allow_duplicate })

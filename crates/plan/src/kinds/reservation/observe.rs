@@ -162,6 +162,7 @@ impl Observed {
     pub(super) fn missing(&self) -> Blocker {
         let id = self.reservation_id.as_ref().unwrap_or(&self.id);
         Blocker::new(Cause::ReservationNotFound, format!("{id} does not exist"))
+            .remedy("create it, or check the zone; for another name or project, delete this object and apply it anew")
     }
 }
 

@@ -1,6 +1,5 @@
 //! The kind's own status fields.
 
-use jiff::Timestamp;
 use slicekeeper_api::{CapacityReservationStatus, RequestStatus, Usage};
 use slicekeeper_wire::compute::{FutureReservation, ReservationMode, ServiceShareType, ShareType};
 
@@ -9,7 +8,7 @@ use super::hardware::{Hardware, committed_by};
 use super::{Decision, Observed, Pass, standing};
 use crate::capacity::blocks::{Upkeep, degraded_hosts};
 use crate::capacity::{Ledger, Queue, Stock};
-use crate::pass::Board;
+use crate::pass::{Board, in_seconds};
 
 const MOST_WAITERS: usize = 50;
 
@@ -55,6 +54,7 @@ pub(super) fn of(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Boar
         let layout = observed.layout.as_ref().ok().and_then(Option::as_ref);
         let queue = Queue::of(id, stock, layout, board, pass.now);
         status.queue = queue.waiters();
+        status.queue_length = Some(status.queue.len() as u32);
         status.queue.truncate(MOST_WAITERS);
         status.largest_free_slice = queue.largest_free_slice();
         status.blocks = layout.map(|layout| layout.status()).unwrap_or_default();
@@ -80,7 +80,7 @@ fn usage(pass: &Pass, stock: Stock, ledger: &Ledger, active: bool) -> Usage {
     // The clock starts again when more falls idle, so that idle amount times idle time never overstates the waste.
     let before = pass.object.status.as_ref().and_then(|status| status.usage.as_ref());
     let since = before.filter(|it| it.free.saturating_add(it.promised) >= free).and_then(|it| it.idle_since);
-    let idle_since = since.or(Timestamp::from_second(pass.now.as_second()).ok()).filter(|_| free > 0);
+    let idle_since = since.or(Some(in_seconds(pass.now))).filter(|_| free > 0);
     Usage { unit, total, used, promised, free: free - promised, idle_since }
 }
 

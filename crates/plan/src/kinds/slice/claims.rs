@@ -46,7 +46,7 @@ pub(super) fn remembered(pass: &Pass<TpuSlice>) -> Vec<Claim> {
 
 /// Whether the VMs that a group lacks are still its own.
 fn is_entitled(live: &Live, notes: &Notes) -> bool {
-    let kept = live.supply.as_ref().is_some_and(|supply| notes.is_promised(&supply.id, live.chips()));
+    let kept = live.supply.as_ref().is_some_and(|supply| notes.is_promised(&supply.id, live.shape.chips()));
     let expected = matches!(live.health, Health::Requested(_) | Health::Starting | Health::Recovering(_));
     live.lapse.is_none()
         && (expected || notes.repairing.is_some() || (kept && matches!(live.health, Health::Failed(_))))
@@ -54,10 +54,12 @@ fn is_entitled(live: &Live, notes: &Notes) -> bool {
 
 fn of_group(live: &Live, entitled: bool) -> Vec<Claim> {
     let Some(supply) = &live.supply else { return Vec::new() };
-    let lacking = if entitled { live.hosts.saturating_sub(live.vm_count()) } else { 0 };
+    let lacking = if entitled { live.shape.hosts().saturating_sub(live.vm_count()) } else { 0 };
     let parts = [(live.vm_count(), Stand::Holding), (lacking, Stand::Promised)].into_iter().filter(|(vms, _)| *vms > 0);
     parts
-        .map(|(vms, stand)| Claim::new(&supply.id, &live.id, (vms.saturating_mul(live.chips_per_host), vms), stand))
+        .map(|(vms, stand)| {
+            Claim::new(&supply.id, &live.id, (vms.saturating_mul(live.shape.chips_per_host()), vms), stand)
+        })
         .collect()
 }
 

@@ -90,7 +90,7 @@ pub(super) fn differences(
 /// What a group has to be for slicekeeper to run it, beyond what the spec says.
 pub(super) fn for_adoption(mut differences: Differences, live: &Live) -> Differences {
     let group = &live.group;
-    if live.hosts > 1 {
+    if live.shape.hosts() > 1 {
         let on_failure = &group.instance_lifecycle_policy.default_action_on_failure;
         differences.compare("targetSizePolicy.mode", &TargetSizeMode::Bulk, &group.target_size_policy.mode);
         differences.compare("defaultActionOnFailure", &ActionOnFailure::DoNothing, on_failure);
@@ -143,8 +143,8 @@ fn hardware(differences: &mut Differences, spec: &TpuSliceSpec, goal: &Goal, liv
     if let Some(policy) = &live.policy {
         topology_mode(differences, spec, policy);
     }
-    if live.group.size() > live.hosts {
-        differences.compare("targetSize", live.hosts, live.group.size());
+    if live.group.size() > live.shape.hosts() {
+        differences.compare("targetSize", live.shape.hosts(), live.group.size());
     }
 }
 
@@ -187,7 +187,7 @@ fn machine(differences: &mut Differences, goal: &Goal, wanted: &InstanceProperti
 
 fn names(differences: &mut Differences, spec: &TpuSliceSpec, live: &Live) {
     let wanted: BTreeSet<_> = spec.instance_names.iter().collect();
-    if !wanted.is_empty() && live.vms.len() == live.hosts as usize {
+    if !wanted.is_empty() && live.vms.len() == live.shape.hosts() as usize {
         differences.compare_quietly("instanceNames", wanted, live.vms.iter().map(|vm| &vm.name).collect());
     } else if live.made && (wanted.is_empty() || live.vm_count() == 0) {
         let built_with = requests::note(&live.group.description, requests::NAMES_NOTE);

@@ -62,7 +62,7 @@ impl Life<'_> {
         let (entry, after) = (format!("fallback[{}]", next - 1), Duration(choice.after));
         match since.checked_add(choice.after) {
             Ok(due) if due > pass.now => self.decision.wake_at(due),
-            Ok(_) if !pass.object.spec.cloud.suspend => {
+            Ok(_) if pass.may_acquire() => {
                 let note = format!("{} got no hardware in {after}, so {entry} is tried", replica.next_id.name());
                 self.decision.events.push(Event::normal("FallingBack", note));
                 self.decision.steps.retain(|step| step.write.target != replica.next_id);

@@ -102,7 +102,7 @@ impl<'a> Life<'a> {
             Some(refusal) => Outcome::Blocked(refusal.without_reservation()),
             None => self.provisioning(),
         };
-        let state = if self.pass.object.spec.cloud.suspend { State::Waiting } else { State::Provisioning };
+        let state = if self.pass.may_acquire() { State::Provisioning } else { State::Waiting };
         (state, self.wait(outcome))
     }
 
@@ -248,7 +248,7 @@ impl<'a> Life<'a> {
     fn keep_promise(&mut self, live: &Live) {
         if live.group.size() > 0 && live.health != Health::Draining && !self.replica.replaceable {
             self.notes.promise =
-                live.supply.as_ref().map(|it| Promise { reservation: it.id.clone(), chips: live.chips() });
+                live.supply.as_ref().map(|it| Promise { reservation: it.id.clone(), chips: live.shape.chips() });
         }
     }
 
@@ -263,8 +263,12 @@ impl<'a> Life<'a> {
 
     pub(super) fn request_vms(&mut self, live: &Live, purpose: Purpose) {
         self.notes.emptied = false;
-        let write = requests::fill(&self.pass.object.spec, &live.id, live.hosts);
-        self.decision.step(purpose, write, format!("asking for the {} of group {}", vms(live.hosts), live.id.name()));
+        let write = requests::fill(&self.pass.object.spec, &live.id, live.shape.hosts());
+        self.decision.step(
+            purpose,
+            write,
+            format!("asking for the {} of group {}", vms(live.shape.hosts()), live.id.name()),
+        );
     }
 
     /// One message serves from the first write until Ready, so that a plain create writes its status twice.

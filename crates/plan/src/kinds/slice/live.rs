@@ -36,8 +36,7 @@ pub(super) struct Live {
     pub(super) policy: Option<WorkloadPolicy>,
     /// What the group was built as, which after an edit is not what the spec says.
     pub(super) terms: Terms,
-    pub(super) hosts: u32,
-    pub(super) chips_per_host: u32,
+    pub(super) shape: catalog::Shape,
     /// `None` until Google has picked one in the region.
     pub(super) zone: Option<Zone>,
     pub(super) vms: Vec<Instance>,
@@ -83,8 +82,7 @@ impl Live {
             template,
             policy_id,
             policy,
-            hosts: shape.hosts(),
-            chips_per_host: shape.chips_per_host(),
+            shape,
             zone: id.scope().zone().cloned(),
             vms: Vec::new(),
             vms_lag: false,
@@ -95,13 +93,9 @@ impl Live {
             terms,
         };
         live.read_vms(look)?;
-        live.read_reservation(pass, &shape, look)?;
+        live.read_reservation(pass, look)?;
         live.health = live.in_context(pass, notes, look)?;
         Ok(live)
-    }
-
-    pub(super) fn chips(&self) -> u32 {
-        self.hosts.saturating_mul(self.chips_per_host)
     }
 
     /// Made elsewhere, and so not ours to delete.
@@ -144,15 +138,16 @@ impl Live {
         Ok(())
     }
 
-    fn read_reservation(&mut self, pass: &Pass<TpuSlice>, shape: &catalog::Shape, look: &Look) -> Result<(), Halt> {
+    fn read_reservation(&mut self, pass: &Pass<TpuSlice>, look: &Look) -> Result<(), Halt> {
         let pinned = <[Zone; 1]>::try_from(self.zones()).ok().map(|[zone]| zone);
         let Some((path, zone)) = self.terms.path().zip(self.zone.clone().or(pinned)) else { return Ok(()) };
         let binding = Binding { path: path.clone(), placement: None, referenced: None };
         let supply = Supply::observe(&binding, &pass.project, &zone, look)?;
         let is_lapse =
             |blocker: &Blocker| matches!(blocker.cause, Cause::ReservationExpired | Cause::ReservationNotFound);
-        self.lapse = offer::preflight(pass, &supply, shape).err().filter(is_lapse);
-        let (ask, running) = (Ask::new(shape, self.hosts), self.vm_count().saturating_mul(self.chips_per_host));
+        self.lapse = offer::preflight(pass, &supply, &self.shape).err().filter(is_lapse);
+        let (ask, running) =
+            (Ask::new(&self.shape, self.shape.hosts()), self.vm_count().saturating_mul(self.shape.chips_per_host()));
         self.occupant = supply.layout().map(|it| Occupant::new(it, &self.id, &binding.path, ask, running, &self.vms));
         self.supply = Some(supply);
         Ok(())
@@ -165,7 +160,9 @@ impl Live {
             _ if running == Some(&Verb::Delete) => Health::Draining,
             Health::Empty if running.is_some() && !notes.emptied => Health::Requested(None),
             Health::Empty | Health::Failed(_) if running.is_some() => Health::Draining,
-            Health::Requested(None) if self.hosts == 1 && running.is_none() => Health::Requested(self.vm_error(look)?),
+            Health::Requested(None) if self.shape.hosts() == 1 && running.is_none() => {
+                Health::Requested(self.vm_error(look)?)
+            }
             Health::Empty | Health::Failed(_) | Health::Draining
                 if !notes.emptied && self.run_is_over(pass, notes, look)? =>
             {

@@ -20,7 +20,7 @@ pub(super) fn plan(pass: &Pass<TpuSlice>, goal: &Goal, replicas: &mut [Replica])
         Some(live) if replica.differences.is_empty() => live.health != Health::Active,
         Some(live) => live.health == Health::Draining || is_empty(pass, goal, replica, live),
     };
-    let paused = pass.object.spec.cloud.suspend || replicas.iter().any(on_its_way);
+    let paused = !pass.may_acquire() || replicas.iter().any(on_its_way);
     let mut rollout = Rollout::new(goal.update_policy, paused);
     for replica in replicas {
         let Some(live) = replica.site.owned() else { continue };

@@ -98,7 +98,9 @@ pub(super) fn report(
     decision.status = TpuSliceStatus {
         project: Some(goal.project.to_string()),
         resource_name: Some(goal.name.clone()),
-        shape: Some((&goal.shape).into()),
+        shape: Some(
+            standings.iter().find_map(|it| it.replica.site.owned()).map_or(&goal.shape, |live| &live.shape).into(),
+        ),
         replicas: count(|it| it.state.is_asked_for()),
         ready_replicas: count(|it| it.state.is_active()),
         reservation: standings.iter().find_map(|it| Some(terms(goal, it.replica)?.path()?.whole(&goal.project))),
@@ -164,7 +166,7 @@ fn slice(pass: &Pass<TpuSlice>, goal: &Goal, standing: &Standing, hosts_left: &m
         zone: zone.map(ToString::to_string).or_else(|| before?.zone.clone()),
         instance_group: replica.next_id.name().to_owned(),
         state: standing.state.to_string(),
-        capacity: terms.as_ref().map(|terms| terms.capacity_type().to_string()),
+        capacity_type: terms.as_ref().map(|terms| terms.capacity_type().to_string()),
         fallback: replica.position.checked_sub(1).map(|entry| entry as u32),
         block: path.and_then(|path| path.block.clone()),
         sub_block: path.and_then(|path| path.sub_block.clone()),

@@ -5,7 +5,7 @@ use slicekeeper_api::{ConditionType, Kind, TpuSlice, names};
 use slicekeeper_wire::compute::{InstanceGroupManager, InstanceTemplate};
 use slicekeeper_wire::{Collection, Resource, ResourceKind, Typed, Write};
 
-use crate::pass::{Purpose, Snapshot, TextRef, TextSource, dry_run};
+use crate::pass::{Installation, Pass, Purpose, Snapshot, TextRef, TextSource, dry_run};
 use crate::testing::{installation, now, object, pass_over};
 
 fn slice(fields: &Value) -> TpuSlice {
@@ -251,4 +251,74 @@ fn a_suspended_slice_stays_ready_while_its_replacement_is_held_back() {
     world.resources.extend(prepared);
 
     assert!(up_to_date(&edited, &world).contains("vm.tags"));
+}
+
+/// The object as a pass over `world` leaves it, with `fields` then edited.
+fn edited(mut before: TpuSlice, world: &Snapshot, fields: &Value) -> TpuSlice {
+    let plan = pass_over(&before, world);
+    before.metadata.annotations =
+        Some([(names::RECORD_ANNOTATION.into(), plan.record.to_annotation().unwrap())].into());
+    TpuSlice { spec: slice(fields).spec, status: Some(plan.status), ..before }
+}
+
+#[test]
+fn the_shape_is_that_of_the_hardware_that_runs_while_an_edit_waits() {
+    let world = granted(&slice(&json!({})), |_, _| {});
+    let shape = pass_over(&slice(&json!({"accelerator": "tpu-v6e-64"})), &world).status.shape.unwrap();
+    assert_eq!((shape.chips, shape.hosts), (16, 4));
+}
+
+#[test]
+fn a_mistake_in_the_hardware_stalls_a_slice_that_is_still_repaired_and_scaled_down() {
+    let (built, typo) = (slice(&json!({})), "tpu-v6e-12");
+    let world = granted(&built, |_, _| {});
+    let failed = granted(&built, |kind, body| {
+        if kind == ResourceKind::InstanceGroupManager {
+            body["status"]["appliedAcceleratorTopologies"][0]["state"] = "FAILED".into();
+        }
+    });
+    let after = |fields: Value, now: &Snapshot| {
+        let plan = pass_over(&edited(built.clone(), &world, &fields), now);
+        assert!(plan.status.summary.is_true(ConditionType::Stalled), "{:?}", plan.status);
+        assert!(plan.status.summary.pending.unwrap().message.contains("12"));
+        let states: Vec<_> = plan.status.slices.into_iter().map(|slice| slice.state).collect();
+        (states.join(" "), plan.steps.iter().map(|step| step.purpose).collect::<Vec<_>>())
+    };
+
+    assert_eq!(after(json!({"accelerator": typo}), &failed), ("FAILED".to_owned(), vec![Purpose::Repair]));
+    assert_eq!(after(json!({"accelerator": typo, "replicas": 0}), &world).1, [Purpose::Release]);
+    let more = json!({"accelerator": typo, "replicas": 2, "updatePolicy": "Replace", "vm": {"tags": ["new"]}});
+    assert_eq!(after(more, &world), ("ACTIVE WAITING".to_owned(), vec![]));
+}
+
+#[test]
+fn a_slice_that_cannot_be_looked_after_says_so() {
+    let world = granted(&slice(&json!({})), |_, _| {});
+    let plan = pass_over(&edited(slice(&json!({})), &world, &json!({"instanceNames": ["one"]})), &world);
+    assert!(plan.status.summary.warnings.concat().contains("nothing is repaired"), "{:?}", plan.status);
+}
+
+#[test]
+fn a_slice_that_loses_its_record_stays_in_the_project_that_it_reported() {
+    let mut slice = slice(&json!({}));
+    let world = granted(&slice, |_, _| {});
+    slice.status = Some(pass_over(&slice, &world).status);
+    let moved = Installation { project: "another-project".parse().unwrap(), ..installation() };
+
+    assert_eq!(Pass::new(&slice, &moved, now()).unwrap().project.as_str(), "demo-project");
+}
+
+#[test]
+fn work_that_suspend_holds_back_is_not_called_progress() {
+    let summary = pass_over(&slice(&json!({"suspend": true})), &Snapshot::default()).status.summary;
+    assert_eq!(summary.condition(ConditionType::Ready).unwrap().reason, "Suspended");
+}
+
+#[test]
+fn a_reference_to_an_object_with_another_zone_does_not_say_where_the_reservation_is() {
+    let tracker = object("chips", "{zone: us-east5-a, existing: {name: theirs}}");
+    let world = Snapshot { reservations: [tracker].into(), ..Snapshot::default() };
+    let slice = slice(&json!({"zone": "us-east5-b", "capacity": {"reservationRef": {"name": "chips"}}}));
+    let pending = pass_over(&slice, &world).status.summary.pending.unwrap();
+    assert!(pending.message.starts_with("CapacityReservation ml/chips has zone us-east5-a"), "{pending:?}");
 }

@@ -47,7 +47,7 @@ fn chips(goal: &Goal, observed: &Observed) -> Amount {
     Amount {
         wanted: u64::from(goal.shape.chips()) * unfinished as u64,
         held: groups
-            .map(|live| u64::from(live.group.size().max(live.vm_count())) * u64::from(live.chips_per_host))
+            .map(|live| u64::from(live.group.size().max(live.vm_count())) * u64::from(live.shape.chips_per_host()))
             .sum(),
     }
 }

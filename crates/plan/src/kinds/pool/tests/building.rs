@@ -119,7 +119,10 @@ fn a_pool_at_zero_is_ready_on_a_full_reservation_and_says_what_it_cannot_cover()
     let mut rig = rig.running(0);
     rig.rests();
     assert!(!rig.is(ConditionType::CoversMaximum));
-    assert_eq!(rig.says(ConditionType::CoversMaximum), "the maximum needs 40 chips, and r holds 32");
+    assert_eq!(
+        rig.says(ConditionType::CoversMaximum),
+        "the maximum needs 40 chips, and r holds 32; lower maxNodes or replicas"
+    );
 }
 
 #[test]

@@ -48,3 +48,11 @@ fn a_group_that_was_deleted_by_hand_blocks_nothing() {
     rig.object.metadata.deletion_timestamp = from_value(json!("2027-01-04T12:00:00Z")).unwrap();
     assert_eq!(rig.verbs(), [Verb::Delete]);
 }
+
+#[test]
+fn deleting_a_pool_that_was_never_valid_warns_of_no_bill() {
+    let mut rig = Rig::new("maxNodes: 8");
+    rig.waits(Cause::InvalidSpec);
+    rig.object.metadata.deletion_timestamp = from_value(json!("2027-01-04T12:00:00Z")).unwrap();
+    assert_eq!((rig.verbs(), rig.events), (vec![], vec![]));
+}

@@ -71,3 +71,11 @@ fn with_no_pool_in_sight_the_pods_events_answer() {
     assert!(answer.cause == Some(Cause::ReservationExhausted) && answer.notes[0].contains("may be hidden"));
     assert_eq!(sight.pod(&pod("{}"), &[]).cause, None);
 }
+
+#[test]
+fn a_pod_that_the_autoscaler_finds_too_large_is_not_said_to_fit() {
+    let sight = Sight { pools: vec![Rig::new("{}").running(0).object], ..Sight::default() };
+    let veto = event("NotTriggerScaleUp", "pod didn't trigger scale-up: 1 Insufficient cpu", 5);
+    let answer = sight.pod(&pod("{}"), &[veto]);
+    assert!(!answer.message.contains("fits the pod") && answer.message.contains("CPU and memory"), "{answer:?}");
+}
