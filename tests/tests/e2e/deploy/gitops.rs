@@ -16,6 +16,20 @@ spec: {zone: us-east5-b, existing: {name: v6e}}
 kind: ReservedNodePool
 metadata: {name: pool}
 spec: {accelerator: tpu-v6e-16, capacity: {reservationRef: {name: v6e}}}
+---
+kind: TpuNode
+metadata: {name: node}
+spec: {zone: us-east5-b, accelerator: v6e-4, capacity: {spot: {}}}
+";
+
+const ONE_SHOTS: &str = "
+kind: ReservationMaintenance
+metadata: {name: early}
+spec: {reservationRef: {name: later}, notAfter: '2099-01-01T00:00:00Z'}
+---
+kind: FaultyHostReport
+metadata: {name: host}
+spec: {reservationRef: {name: later}, notAfter: '2099-01-01T00:00:00Z', instance: vm, instanceId: '1', behavior: ChipError}
 ";
 
 /// Asserts on what Argo CD prints, since it also succeeds for a kind that it has no script for.
@@ -62,6 +76,10 @@ async fn argo_cd_has_a_health_check_for_every_kind() {
     for object in world.apply(OTHER_KINDS).await {
         let ready = world.until_ready(&object.reference()).await;
         assert_health(&world, &ready, "Healthy", "Ready: ").await;
+    }
+    for object in world.apply(ONE_SHOTS).await {
+        let waiting = world.until_cause(&object.reference(), "ReferenceNotFound").await;
+        assert_health(&world, &waiting, "Progressing", "ReferenceNotFound: ").await;
     }
     let policy = world.apply("{kind: CapacityPolicy, metadata: {name: ml}, spec: {namespaces: [ml]}}").await;
     assert_health(&world, &policy[0], "Healthy", "A policy").await;

@@ -128,3 +128,20 @@ async fn the_ledger_names_a_node_on_any_reservation_only_where_exactly_one_fits(
     world.reconcile(tracker).await;
     world.until(tracker, "cannot tell", |it| !holders(it).contains("one\"") && holders(it).contains("named\"")).await;
 }
+
+#[tokio::test]
+async fn why_and_top_show_the_node_that_holds_a_reservation_and_the_one_that_waits() {
+    let (world, _) = reserved(16).await;
+    world.apply(TRACKER).await;
+    apply(&world, "reservationRef: {name: v6e}", "").await;
+    world.until_ready(OBJECT).await;
+    world.apply(&manifest("two", "reservationRef: {name: v6e}", "")).await;
+    let holder = "held by TpuNode default/one (16)";
+    world.until("tpunode/two", "names the holder", |it| it.text("status.pending.message").contains(holder)).await;
+    world.until("capacityreservation/v6e", "has a queue", |it| it.at("status.queueLength") == 1).await;
+
+    let why = world.slicekeeper(&["why", "tpunode/two"]).await;
+    assert!(why.contains("ReservationExhausted") && why.contains(holder), "{why}");
+    let top = world.slicekeeper(&["top"]).await;
+    assert!(top.contains("TpuNode default/one") && top.contains("TpuNode default/two"), "{top}");
+}

@@ -1,6 +1,6 @@
 //! Buying a period, once.
 
-use slicekeeper_e2e::{Effect, Fault, Settings};
+use slicekeeper_e2e::{Effect, Fault, Rejection, Rpc, Settings};
 use slicekeeper_sandbox::emulator::control::Outlook;
 
 use super::*;
@@ -173,4 +173,21 @@ async fn deletion_cancels_a_request_while_it_can_and_never_waits_for_a_locked_on
         world.until_gone(OBJECT).await;
         assert_eq!(world.google.list("futureReservations").await.len(), left);
     }
+}
+
+#[tokio::test]
+async fn a_request_that_google_refuses_to_cancel_stays_and_is_said_to_go_on_billing() {
+    let world = World::start().await;
+    let mut spec = booking("week", week(&world).await, CHIP_HOURS);
+    spec["deletionPolicy"] = "Delete".into();
+    world.apply(&manifest("held", spec)).await;
+    world.until_ready(OBJECT).await;
+    let refusal = Rejection::Other { rpc: Rpc::InvalidArgument, message: "It cannot be cancelled.".to_owned() };
+    world.google.inject(Fault::always(Effect::reject(refusal)).path("/cancel")).await;
+
+    world.delete(OBJECT).await;
+    world.until_gone(OBJECT).await;
+    assert!(world.until_event(OBJECT, "Retained").await.text("message").contains("billing for it goes on until"));
+    assert_eq!(writes(&world).await, ["POST futureReservations", "POST cancel"]);
+    assert_eq!(world.google.list("futureReservations").await.len(), 1);
 }

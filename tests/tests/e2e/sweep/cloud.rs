@@ -102,8 +102,13 @@ impl Cloud {
                 each_replica("instanceGroupManagers", &is_active) && has_vms(&status["shape"]["hosts"])
             }
             "ReservedNodePool" => {
-                each_replica("nodePools", &|pool| pool["status"] == "RUNNING" || pool["status"] == "RECONCILING")
-                    && has_vms(&spec["minNodes"])
+                // GKE leaves the error of a failed update on a pool that has all its nodes.
+                let is_whole = running >= replicas * number(&spec["minNodes"], 0);
+                let works = |pool: &Value| match pool["status"].as_str() {
+                    Some("RUNNING_WITH_ERROR") => is_whole,
+                    state => matches!(state, Some("RUNNING" | "RECONCILING")),
+                };
+                each_replica("nodePools", &works) && has_vms(&spec["minNodes"])
             }
             "TpuNode" => {
                 let ready = self.items("nodes").filter(|node| node["state"] == "READY").count() as u64;

@@ -14,6 +14,12 @@ const RELEVANT_FOR: SignedDuration = SignedDuration::from_mins(30);
 pub(crate) struct Past {
     pub(crate) report: Report,
     pub(crate) expires: Timestamp,
+    pub(crate) at: Timestamp,
+}
+
+/// Whether what happened at that time can still be on record.
+pub(crate) fn is_recent(time: Timestamp, now: Timestamp) -> bool {
+    now.duration_since(time) < RELEVANT_FOR
 }
 
 fn report(group: &ResourceId, error: &ApiError) -> Report {
@@ -22,8 +28,8 @@ fn report(group: &ResourceId, error: &ApiError) -> Report {
 }
 
 fn past(group: &ResourceId, error: &ApiError, at: Option<Timestamp>, now: Timestamp) -> Option<Past> {
-    let expires = at?.checked_add(RELEVANT_FOR).ok().filter(|expires| *expires > now)?;
-    Some(Past { report: report(group, error).past(), expires })
+    let at = at.filter(|at| is_recent(*at, now))?;
+    Some(Past { report: report(group, error).past(), expires: at.checked_add(RELEVANT_FOR).ok()?, at })
 }
 
 /// Why the VMs that the group is trying to make do not come.

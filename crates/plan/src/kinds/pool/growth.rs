@@ -28,6 +28,8 @@ pub(super) struct Signs {
     blind: Option<&'static str>,
     open: Vec<Report>,
     past: Vec<Past>,
+    /// When a pool whose nodes are out of sight was last seen to grow, which ends the failures before it.
+    grown_at: Option<Timestamp>,
 }
 
 fn wanted(observed: &Observed) -> impl Iterator<Item = &Live> {
@@ -36,6 +38,11 @@ fn wanted(observed: &Observed) -> impl Iterator<Item = &Live> {
 
 fn was_failing(pass: &PoolPass) -> bool {
     pass.object.status.as_ref().is_some_and(|status| status.summary.is_true(ConditionType::FailedScaleUp))
+}
+
+fn has_grown(pass: &PoolPass, live: &Live) -> bool {
+    let mut reported = pass.object.status.iter().flat_map(|status| &status.pools);
+    reported.any(|pool| pool.name == live.pool.name && pool.node_count < live.groups.nodes())
 }
 
 impl Signs {
@@ -63,6 +70,11 @@ impl Signs {
         for live in wanted(observed) {
             signs.ask_google(pass, live, look)?;
         }
+        if signs.blind.is_some() {
+            let grown_at = wanted(observed).any(|live| has_grown(pass, live)).then_some(pass.now);
+            signs.grown_at = grown_at.or(pass.memory().grown_at).filter(|time| google::is_recent(*time, pass.now));
+            signs.past.retain(|past| Some(past.at) > signs.grown_at);
+        }
         Ok(signs)
     }
 
@@ -74,15 +86,10 @@ impl Signs {
             return Ok(());
         }
         let is_short = nodes < live.groups.target();
-        let has_grown = pass
-            .object
-            .status
-            .iter()
-            .flat_map(|status| &status.pools)
-            .any(|reported| reported.name == live.pool.name && reported.node_count < nodes);
         let told = self.account.reports(ToString::to_string);
         let is_unexplained = !told.is_empty() && !told.iter().any(Report::names_a_cause);
-        let needs_log = is_unexplained || (is_blind && was_failing(pass) && !has_grown);
+        // The autoscaler withdraws a failed attempt within seconds, and then only the log shows it.
+        let needs_log = is_unexplained || is_blind;
         let asks_at_once =
             live.shape.is_multi_host() || live.pool.config.flex_start || live.pool.queued_provisioning.enabled;
         for (id, _) in &live.groups.found {
@@ -153,11 +160,11 @@ pub(super) fn report(
     board: &dyn Board,
     decision: &mut Decision<ReservedNodePool>,
 ) {
-    let Signs { account, blind, open, past } = &observed.signs;
-    decision.memory.grown_at = account.growth_to_remember();
+    let Signs { account, blind, open, past, grown_at } = &observed.signs;
+    decision.memory.grown_at = account.growth_to_remember().max(*grown_at);
     let mut reports = open.clone();
     reports.extend(account.reports(|pod| pod.shown_to(&pass.key, board)));
-    for Past { report, expires } in past {
+    for Past { report, expires, .. } in past {
         // With no pods in sight, a recent failure is all there is to go by.
         reports.push(Report { is_current: blind.is_some(), ..report.clone() });
         decision.wake_at(*expires);

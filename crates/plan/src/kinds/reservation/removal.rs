@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use jiff::{SignedDuration, Timestamp};
 use slicekeeper_api::{Cause, DeletionPolicy};
-use slicekeeper_wire::compute::{FutureReservation, ProcurementStatus, Reservation, ResourceState};
+use slicekeeper_wire::compute::{FutureReservation, ProcurementStatus, Reservation, ReservationMode, ResourceState};
 use slicekeeper_wire::{Collection, Resource, ResourceId, ResourceKind, Write};
 
 use super::Pass;
@@ -12,6 +13,8 @@ use crate::capacity::{Ledger, Stage, Stock};
 use crate::pass::{Blocker, Halt, Look, Notice, Removal, Topic};
 
 const MOST_NAMED: usize = 5;
+/// Google cancels no approved calendar request that starts sooner than this.
+const LAST_CALENDAR_CANCEL: SignedDuration = SignedDuration::from_hours(4 * 24);
 
 pub(super) fn decide(pass: &Pass, id: &ResourceId, resource: &Resource, look: &Look) -> Result<Removal, Halt> {
     match resource {
@@ -70,6 +73,11 @@ fn remove_request(pass: &Pass, id: &ResourceId, request: &FutureReservation, loo
 
 fn is_locked(pass: &Pass, request: &FutureReservation) -> bool {
     use ProcurementStatus::{FailedPartiallyFulfilled, Fulfilled, Procuring, Provisioning};
+    // Calendar mode has rules of its own, which can allow a cancel after the lock time. Asking costs nothing.
+    let is_far_off = |start: Timestamp| start.duration_since(pass.now) > LAST_CALENDAR_CANCEL;
+    if request.reservation_mode == ReservationMode::Calendar && request.time_window.start_time.is_some_and(is_far_off) {
+        return false;
+    }
     matches!(request.status.procurement_status, Procuring | Provisioning | Fulfilled | FailedPartiallyFulfilled)
         || [request.status.lock_time, request.time_window.start_time].into_iter().flatten().any(|at| at <= pass.now)
 }

@@ -59,11 +59,22 @@ fn a_request_is_kept_by_default_and_never_waited_for_once_locked() {
         assert_eq!(verbs(&deleted(&spec, &world(approved()))), "Cancel");
         assert_eq!(verbs(&deleted(&spec, &world(request("CANCELLED", 100, 200)))), "Delete");
         assert_eq!(verbs(&deleted(&spec, &world(request("FULFILLED", -200, -100)))), "Delete");
-        for locked in [request("PROCURING", 100, 200), with(approved(), "status/lockTime", json!(now()))] {
+        let soon = |state| request(state, 50, 200);
+        for locked in [soon("PROCURING"), with(soon("APPROVED"), "status/lockTime", json!(now()))] {
             assert_left(&deleted(&spec, &world(locked)), "locked it, and billing for it goes on until 2027-01-12");
         }
         let mut named = world(approved());
         post(&mut named, [reference()]);
         assert_held(&deleted(&spec, &named), Cause::ResourceInUse, "ml/trainer");
     }
+}
+
+#[test]
+fn a_calendar_request_is_cancelled_after_its_lock_time_while_its_start_is_far_off() {
+    let procuring = |start| {
+        let request = with(ours(request("PROCURING", start, 2000)), "reservationMode", json!("CALENDAR"));
+        deleted(&deleting(calendar()), &world_with("futureReservations/v6e", request))
+    };
+    assert_eq!(verbs(&procuring(97)), "Cancel");
+    assert_left(&procuring(95), "locked it");
 }
