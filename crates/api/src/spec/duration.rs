@@ -27,7 +27,9 @@ impl FromStr for Duration {
 
     fn from_str(text: &str) -> Result<Self, InvalidDuration> {
         let length = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-        length.ok().filter(|length| !length.is_negative()).map(Self).ok_or(InvalidDuration)
+        // It is written in days, of which jiff reads fewer than it does in seconds.
+        let fits = |length: &SignedDuration| Span::new().try_days(length.as_hours() / 24).is_ok();
+        length.ok().filter(|length| !length.is_negative() && fits(length)).map(Self).ok_or(InvalidDuration)
     }
 }
 
@@ -96,7 +98,7 @@ mod tests {
 
     #[test]
     fn what_has_no_fixed_positive_length_is_refused() {
-        for written in ["", "30", "-5m", "1 month", "soon"] {
+        for written in ["", "30", "-5m", "1 month", "soon", "7304484d999999h"] {
             assert_eq!(written.parse::<Duration>(), Err(InvalidDuration), "{written}");
         }
     }
