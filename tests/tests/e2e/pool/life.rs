@@ -1,6 +1,6 @@
 //! Making, editing and adopting pools.
 
-use slicekeeper_e2e::Stock;
+use slicekeeper_e2e::{Effect, Fault, Stock};
 
 use super::*;
 
@@ -111,4 +111,21 @@ async fn replace_rebuilds_one_replica_at_a_time() {
     world.patch(POOL, json!({"spec": {"node": {"diskSizeGb": 300}}})).await;
     world.until(POOL, "is rebuilt", |it| it.is_ready() && it.is("UpToDate")).await;
     assert_eq!(writes(&world).await[2..], ["DELETE p", "POST nodePools", "DELETE p-1", "POST nodePools"]);
+}
+
+#[tokio::test]
+async fn an_empty_pool_whose_create_fails_inside_google_is_made_anew_but_only_once() {
+    let world = World::start().await;
+    let failure = || Fault::always(Effect::fail_operation()).method("POST").path("/nodePools");
+    world.google.inject(failure().times(1)).await;
+    ready(&world, json!({})).await;
+    assert_eq!(writes(&world).await, ["POST nodePools", "DELETE p", "POST nodePools"]);
+
+    world.google.inject(failure()).await;
+    world.google.delete(LIVE).await;
+    world.reconcile(POOL).await;
+    world.eventually("it has tried twice more", || async { writes(&world).await.len() == 6 }).await;
+    world.until(POOL, "has given up", |it| it.text("status.pending.remedy").contains("to 0 and back")).await;
+    world.assert_quiet().await;
+    assert_eq!(writes(&world).await.len(), 6);
 }

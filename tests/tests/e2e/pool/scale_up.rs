@@ -95,14 +95,15 @@ async fn a_full_reservation_is_named_with_its_holders_by_the_pool_and_by_why() {
 
 #[tokio::test]
 async fn a_pool_in_another_cluster_is_diagnosed_from_googles_side_and_says_so() {
-    let world = World::builder().autoscaler().operator_args(&["--cluster", "us-east5/hub"]).start().await;
+    let hub = ["--cluster", "us-east5/hub"];
+    let world = World::builder().autoscaler().operator_args(&hub).start().await;
     world.google.set_stock(ZONE, MACHINE, Stock::Vms(0)).await;
     let pool = ready(&world, json!({"cluster": {"name": "ml", "location": "us-east5"}, "maxNodes": 2})).await;
     add_pod(&world, "train", &pool).await;
     world.until_event("pod/train", "FailedScaleUp").await;
 
     // The attempt is over. The restart spares the minute until the next poll.
-    world.restart_operator(&[]).await;
+    world.restart_operator(&hub).await;
     let failing = world.until_cause(POOL, "Stockout").await;
     assert!(failing.is("FailedScaleUp"));
     assert!(failing.text("status.pending.message").contains("from Google's side alone"), "{failing:?}");
@@ -115,6 +116,6 @@ async fn a_pool_in_another_cluster_is_diagnosed_from_googles_side_and_says_so() 
     world.until(POOL, "has its node", |it| it.is_ready() && it.at("status.nodeCount") == 1).await;
 
     // The failure is still in the group's log.
-    world.restart_operator(&[]).await;
+    world.restart_operator(&hub).await;
     assert!(!world.reconcile(POOL).await.is("FailedScaleUp"));
 }

@@ -153,15 +153,23 @@ pub(super) fn intention(call: &Call) -> (Act, String) {
     }
 }
 
-/// The writes that had an effect of their own. One that only repeats the last on its resource has none.
+/// The writes that had an effect of their own. One that only repeats the last on its resource has none, and
+/// neither has the removal of what a failed create left.
 pub(super) fn deeds(writes: &[Call]) -> Vec<(Act, String)> {
     let (mut deeds, mut operations) = (Vec::<(Act, String)>::new(), HashSet::new());
+    let mut failed_create = None;
     for call in writes {
-        let acted = match call.fault {
-            Some(Effect::FailOperation { .. }) => false,
-            _ => call.status == 200 && operations.insert(call.reply["name"].to_string()),
-        };
         let deed = intention(call);
+        let acted = match call.fault {
+            Some(Effect::FailOperation { .. }) => {
+                failed_create = (deed.0 == Act::Make).then(|| deed.1.clone());
+                false
+            }
+            _ => {
+                let clears_up = failed_create.take_if(|it| *it == deed.1).is_some() && deed.0 == Act::Destroy;
+                call.status == 200 && operations.insert(call.reply["name"].to_string()) && !clears_up
+            }
+        };
         let repeats = deeds.iter().rfind(|(_, target)| *target == deed.1) == Some(&deed);
         if acted && (deed.0 == Act::Disrupt || !repeats) {
             deeds.push(deed);

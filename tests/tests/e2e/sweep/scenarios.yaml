@@ -98,7 +98,7 @@
   - spec: {calendar: {approvedChipHours: 2688}}
   - delete: true
 
-# GKE keeps a pool whose create failed, in ERROR, and slicekeeper reports it and does not replace it.
+# GKE keeps a pool whose create failed, in ERROR, and slicekeeper does not replace one that has asked for nodes.
 - name: pool
   kind: ReservedNodePool
   anyOrder: true
@@ -122,9 +122,7 @@
   given: *pools
   steps:
   - spec: {resourceName: work, zone: us-east5-b, accelerator: tpu7x-2x2x2, capacity: {onDemand: {}}}
-    except: [FailOperation]
   - spec: {accelerator: tpu7x-2x2x4}
-    except: [FailOperation]
   - spec: {minNodes: 4}
   - delete: true
 

@@ -81,6 +81,8 @@ impl Planner<'_> {
         // Once the groups show the request, they are its record.
         let is_shown = |live: &Live| live.groups.target() >= live.minimum() && live.differences.is_empty();
         let is_open = |replica: &Replica| goal.limits.min > 0 && !replica.owned().is_some_and(is_shown);
+        let runs = |replica: &Replica| replica.owned().is_some_and(|live| live.pool.status == Status::Running);
+        memory.remade.retain(|index, _| observed.replicas.get(*index).is_some_and(|replica| !runs(replica)));
         memory
             .promised
             .retain(|index| observed.preflight.is_ok() && observed.replicas.get(*index).is_some_and(is_open));
@@ -173,6 +175,9 @@ impl Planner<'_> {
         if live.is_stopping() {
             return health;
         }
+        if let Some(outcome) = self.remake(replica, live, &health) {
+            return outcome;
+        }
         let waits = match self.rebuild(replica, live) {
             Ok(true) => return Outcome::Working(format!("rebuilding pool {}", replica.id.name())),
             rebuilt => rebuilt.err().or(self.edit(replica, live).err()),
@@ -182,6 +187,24 @@ impl Planner<'_> {
             (Outcome::Working(_), Some(blocker)) => Outcome::Blocked(blocker),
             (health, _) => health,
         }
+    }
+
+    /// GKE keeps a pool whose create failed. After a stockout it goes on trying, but after a fault of its own it does
+    /// not, so an empty one gets one more try.
+    fn remake(&mut self, replica: &Replica, live: &Live, health: &Outcome) -> Option<Outcome> {
+        let fault = health.blocker().filter(|fault| fault.cause == Cause::Transient)?;
+        let is_dead = live.pool.status == Status::Error && live.groups.is_empty() && live.groups.target() == 0;
+        let is_ours = matches!(replica.site, Own::Made(_)) && live.differences.is_empty();
+        if !is_dead || !is_ours || self.observed.preflight.is_err() {
+            return None;
+        }
+        let condemned = self.decision.memory.remade.entry(replica.index).or_insert_with(|| live.pool.etag.clone());
+        if *condemned != live.pool.etag {
+            return Some(Outcome::Blocked(fault.clone().remedy("to try once more, set replicas to 0 and back")));
+        }
+        let note = format!("deleting pool {}, whose create failed, to make it anew", replica.id.name());
+        self.decision.step(Purpose::Replace, Write::delete(&replica.id), &note);
+        Some(Outcome::Working(note))
     }
 
     /// Deletes a pool that has to be made anew, if the new one can be built. Says whether it does.

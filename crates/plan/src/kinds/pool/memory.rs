@@ -27,6 +27,9 @@ pub struct Memory {
     pub(super) taints: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) tags: BTreeSet<String>,
+    /// By index, the etag of a pool that is made anew because its create failed, until its successor runs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) remade: BTreeMap<usize, String>,
     /// When a scale-up last succeeded, by the cluster's clock, for as long as older failures are still on record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) grown_at: Option<Timestamp>,
