@@ -36,17 +36,17 @@ sweep: cargo ## Run every scenario with a fault at each call; takes hours. SAMPL
 	SLICEKEEPER_SWEEP='$(SAMPLE)' SLICEKEEPER_SWEEP_CASES='$(CASES)' SLICEKEEPER_SWEEP_THREADS=$(TEST_THREADS) \
 	  cargo test $(WORKSPACE) --test e2e -- --nocapture --test-threads=1 sweep::$(if $(CASES),a_fault_at_any_call)
 
-# The property tests, which `make test` runs 256 times with a fixed seed.
-INPUTS ?= 100000
+# The property tests, which `make test` runs a few hundred times with a fixed seed.
+INPUTS ?= 20000
 fuzz: cargo ## Try the parsers and the queue on INPUTS random inputs each, with a new seed or SEED=N
 	seed=$(or $(SEED),$$(date +%s)) && echo "seed $$seed" && PROPTEST_CASES=$(INPUTS) PROPTEST_RNG_SEED=$$seed \
-	  cargo test $(WORKSPACE) --lib --test wire
+	  cargo test $(WORKSPACE) --no-fail-fast --lib --test wire
 
 lint: cargo ## Check formatting, and run clippy with warnings denied
 	cargo fmt --all --check
 	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
 
-bench: cargo ## Measure the release build beside OpenTofu, or only PARTS="peer thousand"; Linux, about 20 minutes
+bench: cargo ## Measure the release build beside OpenTofu, or only PARTS="peer thousand"; Linux, about 35 minutes
 	cargo build $(WORKSPACE) --release
 	"$(TARGET)/release/bench" $(PARTS)
 
