@@ -1,10 +1,10 @@
-//! The kinds that the operator serves. A new one needs its `Reconciled` and a line here.
+//! The kinds that the operator serves. A new one needs its `Reconciler` and a line here.
 
-use slicekeeper_plan::pass::Reconciled;
+use slicekeeper_plan::reconcile::Reconciler;
 
 /// Something to do once for each kind.
 pub(crate) trait EachKind {
-    fn visit<K: Reconciled>(&mut self);
+    fn visit<K: Reconciler>(&mut self);
 }
 
 pub(crate) fn each(visitor: &mut impl EachKind) {

@@ -3,8 +3,8 @@
 #![warn(clippy::iter_over_hash_type)]
 
 mod cli;
+mod controller;
 mod deadline;
-mod driver;
 mod kinds;
 mod leadership;
 mod manifests;

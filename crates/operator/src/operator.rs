@@ -13,9 +13,9 @@ use tokio_util::sync::CancellationToken;
 use crate::cli::installation::{self, InstallationFlags};
 use crate::leadership::{Election, Leadership};
 use crate::telemetry::{self, Metrics};
-use crate::{Tasks, driver};
+use crate::{Tasks, controller};
 
-/// How long the passes that have begun may take to end. Whatever is cut short is in the records.
+/// How long the reconciles that have begun may take to end. Whatever is cut short is in the records.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 // The flags of `slicekeeper run`, but for those that say how to reach Google. A doc comment would become help text.
@@ -96,13 +96,13 @@ impl Operator {
         };
         let name = options.installation.name().unwrap_or_else(|| cluster.clone());
         let election = options.leader_elect.then(|| Election::new(kube.clone(), &name, environment.clone()));
-        let settings = driver::Settings {
+        let settings = controller::Settings {
             installation: options.installation.named(name, options.require_policy),
             cluster,
             take_over: options.take_over,
             deletion_delay: Duration::from_secs(options.deletion_delay_seconds.into()),
             concurrency: options.concurrency.get(),
-            doubt: timeout * 2,
+            unknown_for: timeout * 2,
             leadership: election.as_ref().map_or(Leadership::Sole, Election::leadership),
             metrics,
             environment,
@@ -115,7 +115,7 @@ impl Operator {
 struct Prepared {
     kube: kube::Client,
     google: slicekeeper_gcp::Client,
-    settings: driver::Settings,
+    settings: controller::Settings,
     election: Option<Election>,
 }
 
@@ -128,7 +128,7 @@ impl Prepared {
             metrics.set_leader();
             tokio::select! {
                 biased;
-                () = driver::run(kube, google, settings, shutdown.clone()) => {}
+                () = controller::run(kube, google, settings, shutdown.clone()) => {}
                 () = shutdown.cancelled().then(|()| tokio::time::sleep(SHUTDOWN_GRACE)) => {}
             }
         };

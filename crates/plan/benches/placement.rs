@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use slicekeeper_api::TpuSlice;
-use slicekeeper_plan::pass::{Installation, Pass, Snapshot, plan};
+use slicekeeper_plan::reconcile::{Input, Installation, Snapshot, plan};
 use slicekeeper_wire::{Resource, ResourceId};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -18,21 +18,21 @@ const RUNS: usize = 21;
 const BUDGET: Duration = Duration::from_millis(100);
 
 fn main() -> Result<()> {
-    let world = block()?;
+    let cache = block()?;
     let capacity = json!({"reservationRef": {"name": "all", "placement": "HealthySubBlock"}});
     let spec = json!({"zone": "us-central1-c", "accelerator": "tpu7x-4x4x4", "replicas": CUBES, "capacity": capacity});
     let slice: TpuSlice = serde_json::from_value(json!({"metadata": {"name": "trainer"}, "spec": spec}))?;
     let project = "demo-project".parse()?;
     let installation = Installation { name: "bench".to_owned(), project, cluster: None, require_policy: false };
-    let pass = Pass::new(&slice, &installation, jiff::Timestamp::UNIX_EPOCH).map_err(|it| it.message)?;
+    let input = Input::new(&slice, &installation, jiff::Timestamp::UNIX_EPOCH).map_err(|it| it.message)?;
 
     let mut times = Vec::new();
     for _ in 0..RUNS {
         let began = Instant::now();
-        let planned = black_box(plan(&pass, &world, &world)).ok_or("the pass did not decide")?;
+        let planned = black_box(plan(&input, &cache, &cache)).ok_or("the pass did not decide")?;
         times.push(began.elapsed());
-        let record = planned.record.to_annotation()?;
-        if !(1..=CUBES).all(|cube| record.contains(&format!("cube-{cube:04}"))) {
+        let stored = planned.stored.to_annotation()?;
+        if !(1..=CUBES).all(|cube| stored.contains(&format!("cube-{cube:04}"))) {
             return Err("not every cube has a slice".into());
         }
     }
@@ -48,11 +48,11 @@ fn main() -> Result<()> {
 fn block() -> Result<Snapshot> {
     let spec = json!({"zone": "us-central1-c", "existing": {"name": "all"}});
     let object = serde_json::from_value(json!({"metadata": {"name": "all"}, "spec": spec}))?;
-    let mut world = Snapshot { reservations: [object].into(), ..Snapshot::default() };
+    let mut cache = Snapshot { reservations: [object].into(), ..Snapshot::default() };
     let mut put = |path: &str, mut resource: Value| -> Result<()> {
         let id: ResourceId = format!("projects/demo-project/zones/us-central1-c/reservations/all{path}").parse()?;
         resource["name"] = id.name().into();
-        world.insert(&id, Resource::parse(id.collection(), resource)?);
+        cache.insert(&id, Resource::parse(id.collection(), resource)?);
         Ok(())
     };
     let chips = json!([{"accelerator": {"acceleratorCount": CUBES * 64}}]);
@@ -63,5 +63,5 @@ fn block() -> Result<Snapshot> {
     for cube in 1..=CUBES {
         put(&format!("/reservationBlocks/block/reservationSubBlocks/cube-{cube:04}"), json!({"count": 16}))?;
     }
-    Ok(world)
+    Ok(cache)
 }

@@ -1,6 +1,6 @@
 //! Every decision of slicekeeper as a pure function: no I/O and no clock.
 //!
-//! Start at [`pass`], the contract between the driver and the kinds.
+//! Start at [`reconcile`], the contract between the controller and the kinds.
 
 mod capacity;
 mod catalog;
@@ -11,7 +11,7 @@ pub mod import;
 pub mod installation;
 mod kinds;
 mod ownership;
-pub mod pass;
 pub mod policy;
+pub mod reconcile;
 #[cfg(test)]
 mod testing;

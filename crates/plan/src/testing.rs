@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 use slicekeeper_wire::Collection;
 
-use crate::pass::{Installation, Pass, Plan, Reconciled, Snapshot, plan};
+use crate::reconcile::{Input, Installation, Plan, Reconciler, Snapshot, plan};
 
 pub(crate) fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
@@ -21,15 +21,15 @@ pub(crate) fn installation() -> Installation {
 }
 
 /// An object `ml/NAME` with this spec, which is YAML.
-pub(crate) fn object<K: Reconciled>(name: &str, spec: &str) -> K {
+pub(crate) fn object<K: Reconciler>(name: &str, spec: &str) -> K {
     let spec: serde_json::Value = serde_saphyr::from_str(spec).unwrap();
     let metadata = serde_json::json!({"name": name, "namespace": "ml", "generation": 1});
     let object = serde_json::json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "metadata": metadata, "spec": spec});
     serde_json::from_value(object).unwrap()
 }
 
-/// One pass with no write in flight.
-pub(crate) fn pass_over<K: Reconciled>(object: &K, world: &Snapshot) -> Plan<K> {
+/// One reconcile with no write in flight.
+pub(crate) fn reconcile<K: Reconciler>(object: &K, cache: &Snapshot) -> Plan<K> {
     let installation = installation();
-    plan(&Pass::new(object, &installation, now()).unwrap(), world, world).unwrap()
+    plan(&Input::new(object, &installation, now()).unwrap(), cache, cache).unwrap()
 }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use slicekeeper_api::{CapacityReservation, Kind, ShapeStatus};
-use slicekeeper_plan::pass::{Blocker, Installation, Reconciled, Snapshot, dry_run};
+use slicekeeper_plan::reconcile::{Blocker, Installation, Reconciler, Snapshot, dry_run};
 use slicekeeper_wire::Request;
 
 use super::Output;
@@ -117,7 +117,7 @@ struct Planner<'a> {
 }
 
 impl EachKind for Planner<'_> {
-    fn visit<K: Reconciled>(&mut self) {
+    fn visit<K: Reconciler>(&mut self) {
         if K::KIND == self.object.kind {
             self.result = self.plan::<K>();
         }
@@ -125,7 +125,7 @@ impl EachKind for Planner<'_> {
 }
 
 impl Planner<'_> {
-    fn plan<K: Reconciled>(&self) -> Result<Planned, String> {
+    fn plan<K: Reconciler>(&self) -> Result<Planned, String> {
         let mut json = self.object.json.clone();
         // This is a first apply, whatever the manifest says of an earlier one.
         json.as_object_mut().map(|fields| fields.remove("status"));

@@ -24,7 +24,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     telemetry::start_logging(args.log_format);
     let tasks = Tasks::default();
     fail_on_any_panic(tasks.clone());
-    // Two threads keep a long list from delaying a pass, and more would only cost memory.
+    // Two threads keep a long list from delaying a reconcile, and more would only cost memory.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.block_on(async {
         let shutdown = shutdown_on_signal(&tasks)?;

@@ -8,15 +8,15 @@ use slicekeeper_gcp::Listing;
 use slicekeeper_wire::{ApiError, ResourceId};
 use tokio::time::Instant;
 
-use super::feed::{Changes, Feed};
 use super::pace::{self, Demand};
-use super::{FeedKey, Identity, Interest, Known, Observer, PATIENCE};
+use super::poller::{Changes, Poller};
+use super::{Caches, Identity, Observer, PATIENCE, PollerKey, Subscription};
 
 pub(crate) const READS_AT_ONCE: usize = 16;
 
 impl Observer {
-    pub(super) fn start_feed(self: &Arc<Self>, known: &mut Known, key: FeedKey) {
-        known.feeds.insert(key.clone(), Feed::new());
+    pub(super) fn start_poller(self: &Arc<Self>, caches: &mut Caches, key: PollerKey) {
+        caches.pollers.insert(key.clone(), Poller::new());
         let observer = self.clone();
         self.tasks.spawn(async move {
             tokio::select! {
@@ -28,21 +28,21 @@ impl Observer {
     }
 
     /// Lists a collection, unless a list that started at `since` or later has been made.
-    pub(crate) async fn list_since(self: &Arc<Self>, key: &FeedKey, since: Instant) {
-        let Some(turn) = self.lock().feeds.get(key).map(|feed| feed.turn.clone()) else { return };
+    pub(crate) async fn list_since(self: &Arc<Self>, key: &PollerKey, since: Instant) {
+        let Some(turn) = self.lock().pollers.get(key).map(|poller| poller.turn.clone()) else { return };
         let _turn = turn.lock().await;
-        match self.lock().feeds.get_mut(key) {
-            Some(feed) if feed.tried.is_none_or(|tried| tried < since) => {
-                feed.behind = false;
-                feed.trouble.begin();
+        match self.lock().pollers.get_mut(key) {
+            Some(poller) if poller.tried.is_none_or(|tried| tried < since) => {
+                poller.behind = false;
+                poller.trouble.begin();
             }
             _ => return,
         }
         let started = Instant::now();
         let keep = |item| {
-            let cached = self.lock().feeds.get_mut(key).and_then(|feed| {
-                feed.trouble.progress();
-                feed.copy_of(&key.collection, &item)
+            let cached = self.lock().pollers.get_mut(key).and_then(|poller| {
+                poller.trouble.progress();
+                poller.copy_of(&key.collection, &item)
             });
             cached.unwrap_or_else(|| Arc::new(item))
         };
@@ -52,7 +52,7 @@ impl Observer {
             listing => listing.inspect_err(|error| tracing::warn!(collection = %key.collection, %error, "cannot list")),
         };
         let doubtful =
-            self.lock().take_in(key, |feed, watches| feed.apply_list(&key.collection, started, listing, watches));
+            self.lock().take_in(key, |poller, watches| poller.apply_list(&key.collection, started, listing, watches));
         if !doubtful.is_empty() {
             // In the background, so that a read that hangs does not put off the next list.
             let ids = doubtful.iter().map(|name| key.collection.id(name)).collect();
@@ -68,31 +68,31 @@ impl Observer {
 
     /// Reads one resource into the cache, and says whether it exists, if Google answered.
     pub(crate) async fn read(&self, identity: &Identity, id: &ResourceId) -> Option<bool> {
-        let key = FeedKey { identity: identity.clone(), collection: id.collection().clone() };
+        let key = PollerKey { identity: identity.clone(), collection: id.collection().clone() };
         let started = Instant::now();
-        self.lock().feeds.get_mut(&key).into_iter().for_each(|feed| feed.begin_read(id.name()));
+        self.lock().pollers.get_mut(&key).into_iter().for_each(|poller| poller.begin_read(id.name()));
         let answer = self.google(identity).get(id).await;
         let exists = answer.as_ref().ok().map(Option::is_some);
-        self.lock().take_in(&key, |feed, _| feed.apply_read(&key.collection, id.name(), started, answer));
+        self.lock().take_in(&key, |poller, _| poller.apply_read(&key.collection, id.name(), started, answer));
         exists
     }
 
     /// Runs apart from the reads, so that nothing they wait for can delay it.
-    async fn report_overdue(&self, key: &FeedKey) {
+    async fn report_overdue(&self, key: &PollerKey) {
         loop {
-            let deadline = self.lock().feeds.get(key).and_then(Feed::deadline);
+            let deadline = self.lock().pollers.get(key).and_then(Poller::deadline);
             // A read that begins meanwhile is due later than this.
             tokio::time::sleep_until(deadline.unwrap_or_else(|| Instant::now() + PATIENCE)).await;
             let silence = match self.google(&key.identity).is_throttled(&key.collection) {
                 true => ApiError { http_status: Some(429), ..ApiError::new("the call waits for a rate limit") },
                 false => ApiError::transport("Google does not answer"),
             };
-            self.lock().take_in(key, |feed, _| feed.expire(&silence));
+            self.lock().take_in(key, |poller, _| poller.expire(&silence));
         }
     }
 
-    async fn poll(self: &Arc<Self>, key: &FeedKey) {
-        let Some(signal) = self.lock().feeds.get(key).map(|feed| feed.signal.clone()) else { return };
+    async fn poll(self: &Arc<Self>, key: &PollerKey) {
+        let Some(signal) = self.lock().pollers.get(key).map(|poller| poller.signal.clone()) else { return };
         loop {
             let started = Instant::now();
             self.list_since(key, started).await;
@@ -116,57 +116,58 @@ impl Observer {
 /// A collection that nobody reads is dropped within this time, so that a later reader does not get an old copy.
 const UNREAD_CHECK: Duration = Duration::from_secs(5);
 
-impl Known {
+impl Caches {
     /// How much a collection is wanted. One that nobody reads any more is dropped, and its poller ends.
-    fn demand(&mut self, key: &FeedKey, listed: Instant) -> Option<Demand> {
-        let wanted = |interest: fn(FeedKey) -> Interest| self.subscriptions.has_readers(&interest(key.clone()));
-        if !wanted(Interest::Feed) {
-            self.feeds.remove(key);
+    fn demand(&mut self, key: &PollerKey, listed: Instant) -> Option<Demand> {
+        let wanted =
+            |subscription: fn(PollerKey) -> Subscription| self.subscriptions.has_readers(&subscription(key.clone()));
+        if !wanted(Subscription::Poller) {
+            self.pollers.remove(key);
         }
-        let feed = self.feeds.get(key)?;
-        let refused = feed.check().is_err() && !wanted(Interest::Hurry);
+        let poller = self.pollers.get(key)?;
+        let refused = poller.check().is_err() && !wanted(Subscription::Hurry);
         Some(Demand {
-            hurry: wanted(Interest::Hurry),
-            behind: (feed.behind || feed.is_troubled() || wanted(Interest::Expect)) && !refused,
-            since_stirred: listed.saturating_duration_since(feed.stirred),
-            items: feed.len(),
+            hurry: wanted(Subscription::Hurry),
+            behind: (poller.behind || poller.is_troubled() || wanted(Subscription::Expect)) && !refused,
+            since_change: listed.saturating_duration_since(poller.last_change),
+            items: poller.len(),
         })
     }
 
-    /// Applies an answer to a feed, wakes whom it concerns, and returns the names that are still in doubt.
+    /// Applies an answer to a poller, wakes whom it concerns, and returns the names that are still of unknown outcome.
     fn take_in(
         &mut self,
-        key: &FeedKey,
-        apply: impl FnOnce(&mut Feed, &dyn Fn(&str) -> bool) -> Changes,
+        key: &PollerKey,
+        apply: impl FnOnce(&mut Poller, &dyn Fn(&str) -> bool) -> Changes,
     ) -> Vec<Box<str>> {
-        let Some(feed) = self.feeds.get_mut(key) else { return Vec::new() };
+        let Some(poller) = self.pollers.get_mut(key) else { return Vec::new() };
         let subscriptions = &mut self.subscriptions;
-        let first = feed.listed.is_none();
-        let changes = apply(feed, &|name| subscriptions.has_readers(&Interest::Item(key.clone(), name.into())));
+        let first = poller.listed.is_none();
+        let changes = apply(poller, &|name| subscriptions.has_readers(&Subscription::Item(key.clone(), name.into())));
         if changes.whole {
-            subscriptions.wake_readers(&Interest::Feed(key.clone()));
+            subscriptions.wake_readers(&Subscription::Poller(key.clone()));
         }
-        if feed.is_troubled() {
-            feed.signal.notify_one();
+        if poller.is_troubled() {
+            poller.signal.notify_one();
         }
         if changes.items.is_empty() || first {
             return changes.doubtful;
         }
-        feed.stir();
-        subscriptions.notify(&Interest::List(key.clone()));
+        poller.poll_soon();
+        subscriptions.notify(&Subscription::List(key.clone()));
         let mut last_parent = Box::default();
         for (parent, name) in changes.items {
-            subscriptions.notify(&Interest::Item(key.clone(), name));
+            subscriptions.notify(&Subscription::Item(key.clone(), name));
             if parent != last_parent {
-                subscriptions.notify(&Interest::Children(key.clone(), parent.clone()));
+                subscriptions.notify(&Subscription::Children(key.clone(), parent.clone()));
                 last_parent = parent;
             }
         }
         for (_, follower) in
-            self.feeds.iter_mut().filter(|(other, _)| pace::follows(&other.collection, &key.collection))
+            self.pollers.iter_mut().filter(|(other, _)| pace::follows(&other.collection, &key.collection))
         {
             follower.behind = true;
-            follower.stir();
+            follower.poll_soon();
         }
         changes.doubtful
     }

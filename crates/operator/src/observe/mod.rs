@@ -1,17 +1,17 @@
 //! What the operator knows of Google Cloud, of Kubernetes and of its own objects, and who to wake when it changes.
 //!
-//! Passes read it through a [`View`]. Whatever a pass read stays fresh for as long as that object keeps reading it:
+//! Reconciles read it through a [`View`]. Whatever a reconcile read stays fresh for as long as that object keeps reading it:
 //! one poller for each collection, however many objects share it.
 
-mod board;
+mod claim_index;
 mod cloud;
 mod cluster;
 pub(crate) mod crd;
-mod feed;
-mod interest;
 mod objects;
 mod pace;
+mod poller;
 mod quality;
+mod subscription;
 mod tenancy;
 mod texts;
 mod trouble;
@@ -24,21 +24,21 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
 use slicekeeper_api::CapacityReservation;
 use slicekeeper_gcp::Environment;
-use slicekeeper_plan::pass::{ObjectKey, TextRef};
+use slicekeeper_plan::reconcile::{ObjectKey, TextRef};
 use tokio::sync::watch;
 
 pub(crate) use cloud::READS_AT_ONCE;
-pub(crate) use feed::{FeedKey, Identity};
-pub(crate) use interest::Interest;
 pub(crate) use objects::{Objects, follow_objects};
+pub(crate) use poller::{Identity, PollerKey};
 pub(crate) use quality::Gaps;
+pub(crate) use subscription::Subscription;
 pub(crate) use tenancy::Tenancy;
 pub(crate) use trouble::PATIENCE;
 pub(crate) use view::{Reads, View};
 
-use board::Notices;
-use feed::Feed;
-use interest::Subscriptions;
+use claim_index::Entries;
+use poller::Poller;
+use subscription::Subscriptions;
 
 use crate::Tasks;
 
@@ -48,29 +48,29 @@ pub(crate) struct Observer {
     clock_offset: watch::Receiver<SignedDuration>,
     reservations: Objects<CapacityReservation>,
     tenancy: Tenancy,
-    known: Mutex<Known>,
+    caches: Mutex<Caches>,
     environment: Environment,
     pub(crate) tasks: Tasks,
 }
 
-/// A pass holds this lock from its first read until it has posted its notices. Passes are pure and quick, and so two
+/// A reconcile holds this lock from its first read until it has posted its entries. Reconciles are pure and quick, and so two
 /// of them can never be promised the same chips, nor can a change slip in between a read and its subscription.
 #[derive(Default)]
-pub(crate) struct Known {
-    feeds: BTreeMap<FeedKey, Feed>,
+pub(crate) struct Caches {
+    pollers: BTreeMap<PollerKey, Poller>,
     texts: HashMap<TextRef, texts::Text>,
     cluster: cluster::Cluster,
-    notices: Notices,
+    entries: Entries,
     pub(crate) subscriptions: Subscriptions,
 }
 
-/// How a pass ended, which sets how closely its reads are followed.
+/// How a reconcile ended, which sets how closely its reads are followed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mood {
-    AtRest,
-    Busy,
+pub(crate) enum PollInterval {
+    Slow,
+    Fast,
     /// It stopped to wait for a read, so it still needs what it read last time.
-    CutShort,
+    Unchanged,
 }
 
 impl Observer {
@@ -89,7 +89,7 @@ impl Observer {
             clock_offset,
             reservations,
             tenancy,
-            known: Mutex::default(),
+            caches: Mutex::default(),
             environment,
             tasks,
         });
@@ -97,7 +97,7 @@ impl Observer {
         observer
     }
 
-    /// Waits until all that a pass may look up in Kubernetes is known.
+    /// Waits until all that a reconcile may look up in Kubernetes is known.
     pub(crate) async fn loaded(&self) {
         // A writer is dropped only at shutdown.
         _ = tokio::join!(self.reservations.wait_until_ready(), self.tenancy.loaded());
@@ -107,8 +107,8 @@ impl Observer {
         &self.reservations
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Known> {
-        self.known.lock()
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Caches> {
+        self.caches.lock()
     }
 
     /// Google's time. Reservations start and end by it, whatever this machine's clock says.
@@ -126,20 +126,28 @@ impl Observer {
     }
 
     /// Makes `reads` what this object is woken for, and starts to follow whatever is new among them.
-    pub(crate) fn subscribe(self: &Arc<Self>, known: &mut Known, object: &ObjectKey, reads: &Reads, mood: Mood) {
-        let mut interests = reads.interests(mood == Mood::AtRest);
-        if mood == Mood::CutShort {
-            interests.extend(known.subscriptions.of(object).iter().cloned());
+    pub(crate) fn subscribe(
+        self: &Arc<Self>,
+        caches: &mut Caches,
+        object: &ObjectKey,
+        reads: &Reads,
+        interval: PollInterval,
+    ) {
+        let mut by_reader = reads.by_reader(interval == PollInterval::Slow);
+        if interval == PollInterval::Unchanged {
+            by_reader.extend(caches.subscriptions.of(object).iter().cloned());
         }
-        for interest in known.subscriptions.replace(object, interests) {
-            match interest {
-                Interest::Feed(key) if !known.feeds.contains_key(&key) => self.start_feed(known, key),
-                Interest::Hurry(key) | Interest::Expect(key) => {
-                    known.feeds.get_mut(&key).into_iter().for_each(Feed::stir)
+        for subscription in caches.subscriptions.replace(object, by_reader) {
+            match subscription {
+                Subscription::Poller(key) if !caches.pollers.contains_key(&key) => self.start_poller(caches, key),
+                Subscription::Hurry(key) | Subscription::Expect(key) => {
+                    caches.pollers.get_mut(&key).into_iter().for_each(Poller::poll_soon)
                 }
-                Interest::Text(reference) if !known.texts.contains_key(&reference) => self.start_text(known, reference),
-                Interest::Scaling => self.follow_scaling(known),
-                Interest::Occupancy(pool) => self.follow_occupancy(known, pool),
+                Subscription::Text(reference) if !caches.texts.contains_key(&reference) => {
+                    self.start_text(caches, reference)
+                }
+                Subscription::Scaling => self.follow_scaling(caches),
+                Subscription::Occupancy(pool) => self.follow_occupancy(caches, pool),
                 _ => {}
             }
         }

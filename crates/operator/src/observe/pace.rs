@@ -14,14 +14,14 @@ pub(super) struct Demand {
     pub(super) hurry: bool,
     /// A reader says that the list is behind, something that it follows has changed, or it could not be read.
     pub(super) behind: bool,
-    pub(super) since_stirred: Duration,
+    pub(super) since_change: Duration,
     pub(super) items: usize,
 }
 
 /// The pause between two lists. It starts short when something has just happened, and grows with the quiet.
 pub(super) fn pause(collection: &Collection, demand: Demand, last_list_took: Duration) -> Duration {
     let (hurried, resting) = limits(collection);
-    let eager = (demand.since_stirred / 3).max(QUICKEST);
+    let eager = (demand.since_change / 3).max(QUICKEST);
     let pause = match demand {
         Demand { behind: true, .. } => eager.min(Duration::from_secs(5)),
         Demand { hurry: true, .. } if hurried <= Duration::from_secs(2) => eager.min(hurried),

@@ -1,8 +1,8 @@
-//! How far the cached answer to a read can be relied on. A pass gets that answer for a while even if it cannot.
+//! How far the cached answer to a read can be relied on. A reconcile gets that answer for a while even if it cannot.
 
-use slicekeeper_plan::pass::{Blocker, Unread};
+use slicekeeper_plan::reconcile::{Blocker, Unread};
 
-use super::{FeedKey, Interest, Known};
+use super::{Caches, PollerKey, Subscription};
 
 /// What Google's last list of a collection left out.
 #[derive(Clone, Default, PartialEq)]
@@ -15,25 +15,25 @@ pub(crate) struct Gaps {
     pub(crate) unreadable: Option<String>,
 }
 
-impl Known {
+impl Caches {
     /// Why the last read failed, if it may succeed when tried again. A lasting refusal is an answer, which the kind has
     /// seen and either stopped at or done without.
-    pub(crate) fn failure(&self, interest: &Interest) -> Option<Blocker> {
-        let (what, error) = match interest {
-            Interest::List(key) | Interest::Children(key, _) => {
-                (key.collection.to_string(), self.feeds.get(key)?.trouble.error()?.clone())
+    pub(crate) fn failure(&self, subscription: &Subscription) -> Option<Blocker> {
+        let (what, error) = match subscription {
+            Subscription::List(key) | Subscription::Children(key, _) => {
+                (key.collection.to_string(), self.pollers.get(key)?.trouble.error()?.clone())
             }
-            Interest::Item(key, name) => match self.feeds.get(key)?.get(name) {
+            Subscription::Item(key, name) => match self.pollers.get(key)?.get(name) {
                 Err(Unread::Failed(error)) => (key.collection.id(name).to_string(), error),
                 _ => return None,
             },
-            Interest::Text(reference) => (reference.to_string(), self.texts.get(reference)?.failure.clone()?),
+            Subscription::Text(reference) => (reference.to_string(), self.texts.get(reference)?.failure.clone()?),
             _ => return None,
         };
         error.is_passing().then(|| Blocker::unread(what, &error))
     }
 
-    pub(crate) fn gaps(&self, key: &FeedKey) -> Option<&Gaps> {
-        self.feeds.get(key).filter(|feed| feed.check().is_ok()).map(|feed| &feed.gaps)
+    pub(crate) fn gaps(&self, key: &PollerKey) -> Option<&Gaps> {
+        self.pollers.get(key).filter(|poller| poller.check().is_ok()).map(|poller| &poller.gaps)
     }
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
-use slicekeeper_plan::pass::{TextRef, TextSource, Unread};
+use slicekeeper_plan::reconcile::{TextRef, TextSource, Unread};
 use slicekeeper_wire::ApiError;
 
 use super::cluster::api_error;
-use super::{Interest, Known, Observer};
+use super::{Caches, Observer, Subscription};
 use crate::deadline::in_time;
 
 const WHILE_MISSING: Duration = Duration::from_secs(2);
@@ -22,8 +22,8 @@ pub(super) struct Text {
 }
 
 impl Observer {
-    pub(super) fn start_text(self: &Arc<Self>, known: &mut Known, reference: TextRef) {
-        known.texts.insert(reference.clone(), Text { value: Err(Unread::NotYet), failure: None });
+    pub(super) fn start_text(self: &Arc<Self>, caches: &mut Caches, reference: TextRef) {
+        caches.texts.insert(reference.clone(), Text { value: Err(Unread::NotYet), failure: None });
         self.tasks.spawn(self.clone().poll_text(reference));
     }
 
@@ -31,9 +31,9 @@ impl Observer {
         loop {
             let found = self.read_text(&reference).await;
             tokio::time::sleep(if found { WHILE_PRESENT } else { WHILE_MISSING }).await;
-            let mut known = self.lock();
-            if !known.subscriptions.has_readers(&Interest::Text(reference.clone())) {
-                known.texts.remove(&reference);
+            let mut caches = self.lock();
+            if !caches.subscriptions.has_readers(&Subscription::Text(reference.clone())) {
+                caches.texts.remove(&reference);
                 return;
             }
         }
@@ -42,15 +42,15 @@ impl Observer {
     /// Reads a value into the cache, and says whether there is one.
     pub(crate) async fn read_text(&self, reference: &TextRef) -> bool {
         let answer = in_time(fetch(&self.kube, reference)).await;
-        let known = &mut *self.lock();
-        let Some(text) = known.texts.get_mut(reference) else { return false };
+        let caches = &mut *self.lock();
+        let Some(text) = caches.texts.get_mut(reference) else { return false };
         let answer = answer.map_err(|error| api_error(&error));
         text.failure = answer.clone().err().filter(ApiError::is_passing);
         let new = answer.map_err(Unread::Failed);
         // While the API server is away, nobody can edit the value.
         if text.value != new && !(text.failure.is_some() && text.value.is_ok()) {
             text.value = new;
-            known.subscriptions.notify(&Interest::Text(reference.clone()));
+            caches.subscriptions.notify(&Subscription::Text(reference.clone()));
         }
         text.failure.is_none() && matches!(text.value, Ok(Some(_)))
     }

@@ -8,7 +8,7 @@ use slicekeeper_api::{CapacityReservation, Kind};
 use slicekeeper_wire::{Resource, ResourceId};
 
 use super::{Binding, Supply};
-use crate::pass::{Claim, Claimant, Look, Notice, ObjectKey, Pass, Posted, Snapshot, Stand};
+use crate::reconcile::{Claim, ClaimPhase, Claimant, Context, Entry, Indexed, Input, ObjectKey, Snapshot};
 use crate::testing::{installation, now, object};
 
 /// A resource in the usual project and zone, such as `reservations/v6e`, or one with a whole path.
@@ -16,17 +16,17 @@ pub(crate) fn id(path: &str) -> ResourceId {
     path.parse().or_else(|_| format!("projects/demo-project/zones/us-east5-b/{path}").parse()).unwrap()
 }
 
-pub(crate) fn put(world: &mut Snapshot, path: &str, mut resource: Value) {
+pub(crate) fn put(cache: &mut Snapshot, path: &str, mut resource: Value) {
     let id = id(path);
     resource["name"] = id.name().into();
     resource["selfLink"] = id.to_string().into();
-    world.insert(&id, Resource::parse(id.collection(), resource).unwrap());
+    cache.insert(&id, Resource::parse(id.collection(), resource).unwrap());
 }
 
 pub(crate) fn world_with(path: &str, resource: Value) -> Snapshot {
-    let mut world = Snapshot::default();
-    put(&mut world, path, resource);
-    world
+    let mut cache = Snapshot::default();
+    put(&mut cache, path, resource);
+    cache
 }
 
 pub(crate) fn with(mut resource: Value, pointer: &str, value: Value) -> Value {
@@ -70,40 +70,40 @@ pub(crate) fn group(name: &str) -> ResourceId {
 }
 
 /// The claim of the slice `ml/NAME`, an hour old, on the reservation `v6e`. Its group has the same name.
-pub(crate) fn claim(name: &str, chips: u32, stand: Stand) -> Posted {
+pub(crate) fn claim(name: &str, chips: u32, phase: ClaimPhase) -> Indexed {
     let key = ObjectKey { kind: Kind::TpuSlice, namespace: "ml".into(), name: name.into() };
-    let claim = Claim { reservation: id("reservations/v6e"), holder: group(name), chips, vms: chips / 4, stand };
-    Posted {
+    let claim = Claim { reservation: id("reservations/v6e"), holder: group(name), chips, vms: chips / 4, phase };
+    Indexed {
         by: Claimant { key, priority: 0, created: now() - SignedDuration::from_hours(1) },
-        notice: Notice::Claim(claim),
+        entry: Entry::Claim(claim),
     }
 }
 
-pub(crate) fn held_by(mut posted: Posted, holder: ResourceId) -> Posted {
-    if let Notice::Claim(claim) = &mut posted.notice {
+pub(crate) fn held_by(mut indexed: Indexed, holder: ResourceId) -> Indexed {
+    if let Entry::Claim(claim) = &mut indexed.entry {
         claim.holder = holder;
     }
-    posted
+    indexed
 }
 
-pub(crate) fn post(world: &mut Snapshot, notices: impl IntoIterator<Item = Posted>) {
-    world.posted.extend(notices.into_iter().map(Arc::new));
+pub(crate) fn post(cache: &mut Snapshot, entries: impl IntoIterator<Item = Indexed>) {
+    cache.indexed.extend(entries.into_iter().map(Arc::new));
 }
 
 /// What a consumer in the usual project and zone sees of a reservation, when it has to say who holds it.
-pub(crate) fn supply(world: &Snapshot, path: &str) -> Supply {
+pub(crate) fn supply(cache: &Snapshot, path: &str) -> Supply {
     let installation = installation();
     let reader: CapacityReservation = object("reader", "{zone: us-east5-b, existing: {name: v6e}}");
-    let pass = Pass::new(&reader, &installation, now()).unwrap();
-    let look = Look::new(&pass, world, world);
-    look.note_shortage("");
+    let input = Input::new(&reader, &installation, now()).unwrap();
+    let ctx = Context::new(&input, cache, cache);
+    ctx.note_shortage("");
     let binding = Binding { path: path.parse().unwrap(), placement: None, referenced: None };
-    Supply::observe(&binding, &installation.project, &"us-east5-b".parse().unwrap(), &look).unwrap()
+    Supply::observe(&binding, &installation.project, &"us-east5-b".parse().unwrap(), &ctx).unwrap()
 }
 
 /// Makes a project readable, with this number.
-pub(crate) fn put_project(world: &mut Snapshot, project: &str, number: &str) {
+pub(crate) fn put_project(cache: &mut Snapshot, project: &str, number: &str) {
     let default_service_account = format!("{number}-compute@developer.gserviceaccount.com");
     let info = slicekeeper_wire::compute::ProjectInfo { name: project.to_owned(), default_service_account };
-    world.insert(&slicekeeper_wire::Collection::project_info(&project.parse().unwrap()).id(project), info);
+    cache.insert(&slicekeeper_wire::Collection::project_info(&project.parse().unwrap()).id(project), info);
 }

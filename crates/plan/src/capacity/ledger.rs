@@ -10,8 +10,8 @@ use slicekeeper_wire::compute::Reservation;
 use slicekeeper_wire::{Project, ResourceId, ResourceKind};
 
 use super::Stock;
-use super::census::Census;
-use crate::pass::{Board, Claim, Halt, Look, Notice, ObjectKey, Stand, Topic};
+use super::usage_scan::UsageScan;
+use crate::reconcile::{Claim, ClaimIndex, ClaimPhase, Context, Entry, Halt, ObjectKey, Topic};
 
 const MOST_IN_STATUS: usize = 50;
 const MOST_IN_MESSAGE: usize = 5;
@@ -52,7 +52,7 @@ pub(crate) struct Ledger {
     entries: Vec<(Who, Share)>,
     /// Whether what was seen came to Google's figure by itself.
     adds_up: bool,
-    census: Census,
+    usage_scan: UsageScan,
 }
 
 impl Ledger {
@@ -61,53 +61,54 @@ impl Ledger {
         id: &ResourceId,
         reservation: &Reservation,
         project: &Project,
-        look: &Look,
+        ctx: &Context,
     ) -> Result<Self, Halt> {
-        let census = Census::take(id, reservation, project, look)?;
-        let posted = look.board().read(&Topic::Resource(id.clone()));
-        let claims =
-            posted.iter().filter_map(|posted| posted.notice.claim().map(|claim| (&posted.by.key, claim, claim.stand)));
-        Ok(Self::new(&Stock::of(reservation), claims, census, look.board()))
+        let usage_scan = UsageScan::take(id, reservation, project, ctx)?;
+        let indexed = ctx.claim_index().read(&Topic::Resource(id.clone()));
+        let claims = indexed
+            .iter()
+            .filter_map(|indexed| indexed.entry.claim().map(|claim| (&indexed.by.key, claim, claim.phase)));
+        Ok(Self::new(&Stock::of(reservation), claims, usage_scan, ctx.claim_index()))
     }
 
     /// Each claim comes with the stand that it is to be counted in.
     pub(super) fn new<'a>(
         stock: &Stock,
-        claims: impl Iterator<Item = (&'a ObjectKey, &'a Claim, Stand)>,
-        census: Census,
-        board: &dyn Board,
+        claims: impl Iterator<Item = (&'a ObjectKey, &'a Claim, ClaimPhase)>,
+        usage_scan: UsageScan,
+        claim_index: &dyn ClaimIndex,
     ) -> Self {
-        let ours = |key: &ObjectKey| if board.may_name(key) { Who::Object(key.clone()) } else { Who::Hidden };
+        let ours = |key: &ObjectKey| if claim_index.may_name(key) { Who::Object(key.clone()) } else { Who::Hidden };
         let mut claimed = BTreeMap::<&ResourceId, (&ObjectKey, Share)>::new();
-        for (key, claim, stand) in claims {
-            let amount = |when: Stand| if stand == when { stock.amount(claim) } else { 0 };
+        for (key, claim, phase) in claims {
+            let amount = |when: ClaimPhase| if phase == when { stock.amount(claim) } else { 0 };
             let (_, share) = claimed.entry(&claim.holder).or_insert((key, Share::default()));
-            share.add(Share { used: amount(Stand::Holding), promised: amount(Stand::Promised) });
+            share.add(Share { used: amount(ClaimPhase::Bound), promised: amount(ClaimPhase::Admitted) });
         }
         let mut shares = BTreeMap::<Who, Share>::new();
         for (holder, (key, share)) in &claimed {
             // VMs that are seen running keep a promise, and may be more than the claim knows of.
-            let used = share.used.max(census.users.get(*holder).copied().unwrap_or(0));
+            let used = share.used.max(usage_scan.users.get(*holder).copied().unwrap_or(0));
             shares.entry(ours(key)).or_default().add(Share { used, promised: share.total().saturating_sub(used) });
         }
-        for (user, &used) in census.users.iter().filter(|(user, _)| !claimed.contains_key(user)) {
-            let who = owner(user, board).map_or_else(|| Who::Stranger(user.clone()), |key| ours(&key));
+        for (user, &used) in usage_scan.users.iter().filter(|(user, _)| !claimed.contains_key(user)) {
+            let who = owner(user, claim_index).map_or_else(|| Who::Stranger(user.clone()), |key| ours(&key));
             shares.entry(who).or_default().add(Share { used, promised: 0 });
         }
         let seen = shares.values().map(|share| share.used).fold(0, u32::saturating_add);
-        Self { entries: balance(shares, stock.used), adds_up: seen == stock.used, census }
+        Self { entries: balance(shares, stock.used), adds_up: seen == stock.used, usage_scan }
     }
 
     /// Has the lists read again where they do not explain the use. Call it only when the ledger differs from the one last
     /// reported, since another project's use is never explained.
-    pub(crate) fn recheck(&self, look: &Look) {
+    pub(crate) fn recheck(&self, ctx: &Context) {
         if !self.adds_up {
-            self.census.sources.iter().for_each(|source| look.recheck(source));
+            self.usage_scan.sources.iter().for_each(|source| ctx.recheck(source));
         }
     }
 
-    pub(super) fn into_census(self) -> Census {
-        self.census
+    pub(super) fn into_usage_scan(self) -> UsageScan {
+        self.usage_scan
     }
 
     pub(crate) fn promised(&self) -> u32 {
@@ -144,9 +145,9 @@ impl Ledger {
 }
 
 /// The object that has this resource without claiming the reservation, as a TPU node on any reservation does.
-fn owner(user: &ResourceId, board: &dyn Board) -> Option<ObjectKey> {
-    let posted = (user.kind() != ResourceKind::Instance).then(|| board.read(&Topic::Resource(user.clone())))?;
-    posted.iter().find(|posted| matches!(posted.notice, Notice::Names { .. })).map(|posted| posted.by.key.clone())
+fn owner(user: &ResourceId, claim_index: &dyn ClaimIndex) -> Option<ObjectKey> {
+    let indexed = (user.kind() != ResourceKind::Instance).then(|| claim_index.read(&Topic::Resource(user.clone())))?;
+    indexed.iter().find(|indexed| matches!(indexed.entry, Entry::Names { .. })).map(|indexed| indexed.by.key.clone())
 }
 
 /// Makes the parts add up. They are read at different moments, so for a while they can be too many or too few.

@@ -5,7 +5,6 @@
 //! takes hardware away. The ledger says who holds it.
 
 pub(crate) mod blocks;
-mod census;
 #[cfg(test)]
 pub(crate) mod fixtures;
 mod ledger;
@@ -19,6 +18,7 @@ mod supply;
 mod term;
 #[cfg(test)]
 mod tests;
+mod usage_scan;
 
 pub(crate) use ledger::Ledger;
 pub(crate) use path::ReservationPath;

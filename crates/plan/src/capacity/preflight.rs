@@ -10,7 +10,7 @@ use super::blocks::not_all_capacity;
 use super::{Reading, Supply, reserved_family, wrong_zone};
 use crate::catalog::{Api, Shape};
 use crate::consumer::Differences;
-use crate::pass::Blocker;
+use crate::reconcile::Blocker;
 
 impl Supply {
     /// Checks all but room, which is the [`Queue`](super::Queue)'s to give. `local_ssds` is the number that each VM

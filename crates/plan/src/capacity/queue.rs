@@ -13,11 +13,11 @@ use jiff::{SignedDuration, Timestamp};
 use slicekeeper_api::{Cause, Waiter};
 use slicekeeper_wire::ResourceId;
 
-use super::blocks::{Floor, Layout, Part};
-use super::census::Census;
+use super::blocks::{Layout, Part, Placer};
+use super::usage_scan::UsageScan;
 use super::{Ledger, Stock};
 use crate::catalog::Shape;
-use crate::pass::{Blocker, Board, Claim, Claimant, ObjectKey, Posted, Stand, Topic};
+use crate::reconcile::{Blocker, Claim, ClaimIndex, ClaimPhase, Claimant, Indexed, ObjectKey, Topic};
 
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
@@ -25,16 +25,16 @@ pub(crate) struct Queue<'a> {
     reservation: ResourceId,
     /// `None` where the reservation cannot be read, and Google alone decides.
     stock: Option<Stock>,
-    census: Census,
-    board: &'a dyn Board,
-    posted: Vec<Arc<Posted>>,
+    usage_scan: UsageScan,
+    claim_index: &'a dyn ClaimIndex,
+    indexed: Vec<Arc<Indexed>>,
     /// Those who have to wait, by holder: their place in line from 1, and what they need.
     held_back: BTreeMap<ResourceId, (u32, u32)>,
     /// What is left once those who need not wait are served.
     left: u32,
     holders: OnceCell<Option<String>>,
     /// In All Capacity mode a request needs hosts as well as chips.
-    floor: Option<Floor>,
+    placer: Option<Placer>,
 }
 
 impl<'a> Queue<'a> {
@@ -42,22 +42,23 @@ impl<'a> Queue<'a> {
         reservation: &ResourceId,
         stock: Option<Stock>,
         layout: Option<&Arc<Layout>>,
-        census: Census,
-        board: &'a dyn Board,
+        usage_scan: UsageScan,
+        claim_index: &'a dyn ClaimIndex,
         now: Timestamp,
     ) -> Self {
-        let (posted, reservation) = (board.read(&Topic::Resource(reservation.clone())), reservation.clone());
+        let (indexed, reservation) = (claim_index.read(&Topic::Resource(reservation.clone())), reservation.clone());
         let (held_back, holders) = (BTreeMap::new(), OnceCell::new());
-        let mut queue = Self { reservation, stock, census, board, posted, held_back, left: 0, holders, floor: None };
-        let mut floor = layout.map(|layout| {
-            let promised: BTreeSet<_> = queue.claims(Stand::Promised).map(|(_, claim)| &claim.holder).collect();
-            Floor::new(layout, board, |holder| promised.contains(holder))
+        let mut queue =
+            Self { reservation, stock, usage_scan, claim_index, indexed, held_back, left: 0, holders, placer: None };
+        let mut placer = layout.map(|layout| {
+            let promised: BTreeSet<_> = queue.claims(ClaimPhase::Admitted).map(|(_, claim)| &claim.holder).collect();
+            Placer::new(layout, claim_index, |holder| promised.contains(holder))
         });
         if let Some(stock) = stock {
-            (queue.held_back, queue.left) = queue.serve(&stock, floor.as_mut(), now);
+            (queue.held_back, queue.left) = queue.serve(&stock, placer.as_mut(), now);
         }
-        floor.iter_mut().for_each(|floor| floor.place_rest(|holder| queue.held_back.contains_key(holder)));
-        Self { floor, ..queue }
+        placer.iter_mut().for_each(|placer| placer.place_rest(|holder| queue.held_back.contains_key(holder)));
+        Self { placer, ..queue }
     }
 
     /// The line as one who is not in it sees it.
@@ -65,19 +66,19 @@ impl<'a> Queue<'a> {
         reservation: &ResourceId,
         stock: Stock,
         layout: Option<&Arc<Layout>>,
-        board: &'a dyn Board,
+        claim_index: &'a dyn ClaimIndex,
         now: Timestamp,
     ) -> Self {
-        Self::new(reservation, Some(stock), layout, Census::default(), board, now)
+        Self::new(reservation, Some(stock), layout, UsageScan::default(), claim_index, now)
     }
 
     /// Those who have to wait for a reservation, first in line first. Replicas that stand together are one entry.
     pub(crate) fn waiters(&self) -> Vec<Waiter> {
-        let (mut line, board) = (self.line(), self.board);
+        let (mut line, claim_index) = (self.line(), self.claim_index);
         line.retain(|(_, claim)| self.held_back.contains_key(&claim.holder));
         let waiter = |replicas: &[(&Claimant, &Claim)]| {
             let ((by, _), stock) = (replicas.first()?, self.stock?);
-            let shown = |text: &String| board.may_name(&by.key).then(|| text.clone());
+            let shown = |text: &String| claim_index.may_name(&by.key).then(|| text.clone());
             Some(Waiter {
                 kind: by.key.kind.to_string(),
                 namespace: shown(&by.key.namespace),
@@ -93,7 +94,7 @@ impl<'a> Queue<'a> {
     pub(crate) fn turn(&self, holder: &ResourceId) -> Result<(), Blocker> {
         match self.stock.zip(self.held_back.get(holder)) {
             Some((stock, &(place, needed))) => {
-                let homeless = self.floor.as_ref().filter(|floor| needed <= self.left && floor.has_refused(holder));
+                let homeless = self.placer.as_ref().filter(|placer| needed <= self.left && placer.has_refused(holder));
                 Err(homeless.map_or_else(|| self.explain(&stock, needed, place), |it| it.explain(holder, self.left)))
             }
             None => Ok(()),
@@ -105,13 +106,13 @@ impl<'a> Queue<'a> {
         self.turn(holder)?;
         let unlisted =
             || Blocker::new(Cause::NoHealthySubBlock, format!("{} lists no blocks", self.reservation.name()));
-        let floor = self.floor.as_ref().ok_or_else(unlisted)?;
-        floor.place_of(holder).cloned().ok_or_else(|| floor.explain(holder, self.left))
+        let placer = self.placer.as_ref().ok_or_else(unlisted)?;
+        placer.place_of(holder).cloned().ok_or_else(|| placer.explain(holder, self.left))
     }
 
     /// The chips of the largest slice that placement could still find hosts for.
     pub(crate) fn largest_free_slice(&self) -> Option<u32> {
-        Some(self.floor.as_ref()?.largest())
+        Some(self.placer.as_ref()?.largest())
     }
 
     /// The place in line of one who has to wait; 1 is next.
@@ -134,45 +135,45 @@ impl<'a> Queue<'a> {
     }
 
     fn line(&self) -> Vec<(&Claimant, &Claim)> {
-        let mut line: Vec<_> = self.claims(Stand::Waiting).collect();
+        let mut line: Vec<_> = self.claims(ClaimPhase::Pending).collect();
         line.sort_by_key(|(by, claim)| {
             (Reverse(by.priority), by.created, &by.key, claim.holder.name().len(), &claim.holder)
         });
         line
     }
 
-    fn claims(&self, stand: Stand) -> impl Iterator<Item = (&Claimant, &Claim)> {
-        let claims = self.posted.iter().filter_map(|posted| Some((&posted.by, posted.notice.claim()?)));
-        claims.filter(move |(_, claim)| claim.stand == stand)
+    fn claims(&self, phase: ClaimPhase) -> impl Iterator<Item = (&Claimant, &Claim)> {
+        let claims = self.indexed.iter().filter_map(|indexed| Some((&indexed.by, indexed.entry.claim()?)));
+        claims.filter(move |(_, claim)| claim.phase == phase)
     }
 
-    fn sum(&self, stock: &Stock, stand: Stand) -> u32 {
-        self.claims(stand).map(|(_, claim)| stock.amount(claim)).fold(0, u32::saturating_add)
+    fn sum(&self, stock: &Stock, phase: ClaimPhase) -> u32 {
+        self.claims(phase).map(|(_, claim)| stock.amount(claim)).fold(0, u32::saturating_add)
     }
 
     fn held_by_strangers(&self) -> u32 {
-        if self.census.users.is_empty() {
+        if self.usage_scan.users.is_empty() {
             return 0;
         }
-        let ours: BTreeSet<_> = self.posted.iter().filter_map(|it| Some(&it.notice.claim()?.holder)).collect();
-        let strangers = self.census.users.iter().filter(|(user, _)| !ours.contains(user));
+        let ours: BTreeSet<_> = self.indexed.iter().filter_map(|it| Some(&it.entry.claim()?.holder)).collect();
+        let strangers = self.usage_scan.users.iter().filter(|(user, _)| !ours.contains(user));
         strangers.map(|(_, used)| *used).fold(0, u32::saturating_add)
     }
 
     fn serve(
         &self,
         stock: &Stock,
-        mut floor: Option<&mut Floor>,
+        mut placer: Option<&mut Placer>,
         now: Timestamp,
     ) -> (BTreeMap<ResourceId, (u32, u32)>, u32) {
-        let (holding, promised) = (self.sum(stock, Stand::Holding), self.sum(stock, Stand::Promised));
+        let (holding, promised) = (self.sum(stock, ClaimPhase::Bound), self.sum(stock, ClaimPhase::Admitted));
         // Google's figure may lag behind what we have seen running, or show a loss before its holder has noticed.
         let taken = stock.used.max(holding.saturating_add(self.held_by_strangers()));
         let mut left = stock.usable.saturating_sub(taken).saturating_sub(promised);
         let within_reach = stock.free().saturating_add(holding).min(stock.usable);
         // An object does not give up one replica for another, so what it has itself is beyond its reach.
         let mut owned = BTreeMap::<&ObjectKey, u32>::new();
-        for (by, claim) in self.claims(Stand::Holding).chain(self.claims(Stand::Promised)) {
+        for (by, claim) in self.claims(ClaimPhase::Bound).chain(self.claims(ClaimPhase::Admitted)) {
             let own = owned.entry(&by.key).or_default();
             *own = own.saturating_add(stock.amount(claim));
         }
@@ -183,7 +184,7 @@ impl<'a> Queue<'a> {
         for (by, claim) in self.line() {
             let (needed, own) = (stock.amount(claim), owned.entry(&by.key).or_default());
             let is_next = needed <= left && i64::from(by.priority) >= may_pass_from;
-            if is_next && floor.as_mut().is_none_or(|floor| floor.admit(&claim.holder, left - needed)) {
+            if is_next && placer.as_mut().is_none_or(|placer| placer.admit(&claim.holder, left - needed)) {
                 left -= needed;
                 *own = own.saturating_add(needed);
                 continue;
@@ -225,11 +226,11 @@ impl<'a> Queue<'a> {
 
     /// Those who need not wait count as promised already.
     fn ledger(&self, stock: &Stock) -> Ledger {
-        let claims = self.posted.iter().filter_map(|posted| {
-            let claim = posted.notice.claim()?;
-            let served = claim.stand == Stand::Waiting && !self.held_back.contains_key(&claim.holder);
-            Some((&posted.by.key, claim, if served { Stand::Promised } else { claim.stand }))
+        let claims = self.indexed.iter().filter_map(|indexed| {
+            let claim = indexed.entry.claim()?;
+            let served = claim.phase == ClaimPhase::Pending && !self.held_back.contains_key(&claim.holder);
+            Some((&indexed.by.key, claim, if served { ClaimPhase::Admitted } else { claim.phase }))
         });
-        Ledger::new(stock, claims, self.census.clone(), self.board)
+        Ledger::new(stock, claims, self.usage_scan.clone(), self.claim_index)
     }
 }

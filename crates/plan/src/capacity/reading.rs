@@ -5,7 +5,7 @@ use slicekeeper_wire::compute::{FutureReservation, Reservation};
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Zone, last_segment};
 
 use super::Stage;
-use crate::pass::{Blocker, Halt, Look};
+use crate::reconcile::{Blocker, Context, Halt};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Reading {
@@ -22,15 +22,15 @@ pub(crate) enum Reading {
 
 impl Reading {
     /// Halts only to wait for the answer.
-    pub(crate) fn take(id: &ResourceId, look: &Look) -> Result<(Self, Option<FutureReservation>), Halt> {
-        if look.world().is_offline() {
+    pub(crate) fn take(id: &ResourceId, ctx: &Context) -> Result<(Self, Option<FutureReservation>), Halt> {
+        if ctx.cache().is_offline() {
             return Ok((Self::Assumed, None));
         }
         let requests = Collection::of(ResourceKind::FutureReservation, id.project(), id.scope());
-        let requests = Halt::tolerate(look.list::<FutureReservation>(&requests));
-        let reading = match Halt::tolerate(look.get::<Reservation>(id))? {
+        let requests = Halt::tolerate(ctx.list::<FutureReservation>(&requests));
+        let reading = match Halt::tolerate(ctx.get::<Reservation>(id))? {
             Ok(Some(reservation)) => Self::Found(Box::new(reservation)),
-            Ok(None) => Self::Missing { elsewhere: zone_elsewhere(id, look)? },
+            Ok(None) => Self::Missing { elsewhere: zone_elsewhere(id, ctx)? },
             Err(blocker) if blocker.cause == Cause::PermissionDenied => Self::Forbidden(blocker),
             Err(blocker) => Self::Failed(blocker),
         };
@@ -55,8 +55,8 @@ fn delivers(request: &FutureReservation, name: &str) -> bool {
 }
 
 /// Google gives one error for a missing reservation and for one in another zone.
-pub(crate) fn zone_elsewhere(id: &ResourceId, look: &Look) -> Result<Option<Zone>, Halt> {
-    let all = Halt::tolerate(look.list_shared(&Collection::everywhere(id.project(), id.kind())))?.unwrap_or_default();
+pub(crate) fn zone_elsewhere(id: &ResourceId, ctx: &Context) -> Result<Option<Zone>, Halt> {
+    let all = Halt::tolerate(ctx.list_shared(&Collection::everywhere(id.project(), id.kind())))?.unwrap_or_default();
     let namesakes = all.iter().filter(|it| it.name() == id.name()).filter_map(|it| it.id());
     Ok(namesakes.filter(|other| other.scope() != id.scope()).find_map(|other| other.scope().zone().cloned()))
 }

@@ -9,8 +9,8 @@ use slicekeeper_wire::{Project, Zone};
 
 use super::ReservationPath;
 use crate::catalog::Purchase;
-use crate::pass::{Blocker, Invalid, Look, Naming, Notice, ObjectKey, Pass, Reconciled, Record};
-use crate::policy::Want;
+use crate::policy::RequiredGrant;
+use crate::reconcile::{Blocker, Context, Entry, Input, Invalid, Naming, ObjectKey, Reconciler, StoredState};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Source {
@@ -47,15 +47,19 @@ pub(crate) struct Referenced {
 }
 
 impl Source {
-    /// A failure here need not halt the pass: a slice that runs is still reported and repaired when the object that it
+    /// A failure here need not halt the reconcile: a slice that runs is still reported and repaired when the object that it
     /// refers to has gone.
-    pub(crate) fn resolve<K: Reconciled>(pass: &Pass<K>, capacity: &Capacity, look: &Look) -> Result<Self, Blocker> {
+    pub(crate) fn resolve<K: Reconciler>(
+        input: &Input<K>,
+        capacity: &Capacity,
+        ctx: &Context,
+    ) -> Result<Self, Blocker> {
         Ok(match capacity.choice().ok_or("set exactly one way to buy").in_field("capacity")? {
             CapacityChoice::ReservationRef(reference) => {
-                Self::Reservation(Box::new(Binding::follow(pass, reference, look)?))
+                Self::Reservation(Box::new(Binding::follow(input, reference, ctx)?))
             }
             CapacityChoice::Reservation(text) => {
-                let path = text.parse::<ReservationPath>().in_field("capacity.reservation")?.seen_from(&pass.project);
+                let path = text.parse::<ReservationPath>().in_field("capacity.reservation")?.seen_from(&input.project);
                 Self::Reservation(Box::new(Binding { path, placement: None, referenced: None }))
             }
             CapacityChoice::Spot => Self::Spot,
@@ -93,30 +97,30 @@ impl Source {
         }
     }
 
-    pub(crate) fn wants(&self, project: &Project) -> Vec<Want> {
-        let binding = self.binding().map(|binding| binding.wants(project));
-        [Want::CapacityType(self.capacity_type())].into_iter().chain(binding.into_iter().flatten()).collect()
+    pub(crate) fn required_grants(&self, project: &Project) -> Vec<RequiredGrant> {
+        let binding = self.binding().map(|binding| binding.required_grants(project));
+        [RequiredGrant::CapacityType(self.capacity_type())].into_iter().chain(binding.into_iter().flatten()).collect()
     }
 
-    /// Like [`notice`](Self::notice), for a spec that does not resolve.
-    pub(crate) fn reference_in(capacity: &Capacity, consumer: &ObjectKey) -> Option<Notice> {
-        Some(Notice::Refers(key_of(capacity.reservation_ref.as_ref()?, consumer)))
+    /// Like [`entry`](Self::entry), for a spec that does not resolve.
+    pub(crate) fn reference_in(capacity: &Capacity, consumer: &ObjectKey) -> Option<Entry> {
+        Some(Entry::Refers(key_of(capacity.reservation_ref.as_ref()?, consumer)))
     }
 
     /// Keeps the referenced object from deleting its reservation.
-    pub(crate) fn notice(&self) -> Option<Notice> {
-        Some(Notice::Refers(self.binding()?.referenced.as_ref()?.key.clone()))
+    pub(crate) fn entry(&self) -> Option<Entry> {
+        Some(Entry::Refers(self.binding()?.referenced.as_ref()?.key.clone()))
     }
 }
 
 impl Binding {
-    pub(crate) fn follow<K: Reconciled>(
-        pass: &Pass<K>,
+    pub(crate) fn follow<K: Reconciler>(
+        input: &Input<K>,
         reference: &ReservationRef,
-        look: &Look,
+        ctx: &Context,
     ) -> Result<Self, Blocker> {
-        let key = key_of(reference, &pass.key);
-        let (path, referenced) = match look.world().reservation_object(&key.namespace, &key.name) {
+        let key = key_of(reference, &input.key);
+        let (path, referenced) = match ctx.cache().reservation_object(&key.namespace, &key.name) {
             Some(object) => {
                 let referenced = Referenced {
                     zone: zone_of(&object).parse().in_field(&format!("spec.zone of {key}"))?,
@@ -126,15 +130,15 @@ impl Binding {
                     makes_it: object.spec.existing.is_none(),
                     key,
                 };
-                (reservation_of(&object, &referenced, &pass.installation.project, look)?, Some(referenced))
+                (reservation_of(&object, &referenced, &input.installation.project, ctx)?, Some(referenced))
             }
-            None if look.world().is_offline() => (ReservationPath::named(None, key.name.replace('.', "-")), None),
+            None if ctx.cache().is_offline() => (ReservationPath::named(None, key.name.replace('.', "-")), None),
             None => return Err(Blocker::new(Cause::ReferenceNotFound, format!("{key} does not exist")).remedy(
                 "create it, or correct the reference; for a reservation's name in Google Cloud, write capacity.reservation",
             )),
         };
         let path = ReservationPath { block: reference.block.clone(), sub_block: reference.sub_block.clone(), ..path };
-        Ok(Self { path: path.seen_from(&pass.project), placement: reference.placement, referenced })
+        Ok(Self { path: path.seen_from(&input.project), placement: reference.placement, referenced })
     }
 
     /// Whether a live affinity, in its shortest spelling, is what this asks for. Under `placement`, any sub-block of
@@ -145,10 +149,13 @@ impl Binding {
             || (self.placement.is_some() && self.path == ReservationPath { block, sub_block: None, ..live.clone() })
     }
 
-    pub(crate) fn wants(&self, project: &Project) -> Vec<Want> {
+    pub(crate) fn required_grants(&self, project: &Project) -> Vec<RequiredGrant> {
         let reservation =
-            Want::Reservation { owner: self.path.owner_or(project).clone(), name: self.path.name.clone() };
-        [reservation].into_iter().chain(self.referenced.iter().map(|it| Want::Reference(it.key.clone()))).collect()
+            RequiredGrant::Reservation { owner: self.path.owner_or(project).clone(), name: self.path.name.clone() };
+        [reservation]
+            .into_iter()
+            .chain(self.referenced.iter().map(|it| RequiredGrant::Reference(it.key.clone())))
+            .collect()
     }
 }
 
@@ -169,10 +176,10 @@ fn reservation_of(
     object: &CapacityReservation,
     referenced: &Referenced,
     default_project: &Project,
-    look: &Look,
+    ctx: &Context,
 ) -> Result<ReservationPath, Blocker> {
     let key = &referenced.key;
-    let recorded = Record::<serde_json::Value>::stored_in(object)?.project;
+    let recorded = StoredState::<serde_json::Value>::stored_in(object)?.project;
     let project = match &object.spec.cloud.project {
         Some(project) => project.parse().in_field(&format!("spec.project of {key}"))?,
         None => recorded.unwrap_or_else(|| default_project.clone()),
@@ -185,7 +192,7 @@ fn reservation_of(
         // Only Google knows what a drafted request calls its reservation.
         Some(ReservationSource::Future(future)) => {
             let reported = object.status.as_ref().and_then(|status| status.reservation_name.clone());
-            reported.or_else(|| look.world().is_offline().then(|| future.name.clone()))
+            reported.or_else(|| ctx.cache().is_offline().then(|| future.name.clone()))
         }
         _ => Some(Naming::of(object).resource_name),
     };

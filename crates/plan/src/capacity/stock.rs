@@ -5,7 +5,7 @@ use slicekeeper_wire::compute::Reservation;
 use slicekeeper_wire::last_segment;
 
 use crate::catalog;
-use crate::pass::Claim;
+use crate::reconcile::Claim;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stock {

@@ -8,9 +8,9 @@ use slicekeeper_wire::compute::{FutureReservation, ProjectInfo, Reservation};
 use slicekeeper_wire::{Collection, Project, ResourceId, Zone};
 
 use super::blocks::Layout;
-use super::census::Census;
+use super::usage_scan::UsageScan;
 use super::{Binding, Ledger, Queue, Reading, Stock, Term};
-use crate::pass::{Blocker, Board, Decision, Fact, Halt, Look, Reconciled};
+use crate::reconcile::{Blocker, ClaimIndex, Condition, Context, Decision, Halt, Reconciler};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Supply {
@@ -22,31 +22,39 @@ pub(crate) struct Supply {
     /// The future reservation that delivers it.
     request: Option<FutureReservation>,
     /// Empty unless the consumer has to say who is in its way.
-    census: Census,
+    usage_scan: UsageScan,
     /// Its blocks, if it is in All Capacity mode.
     pub(super) layout: Result<Option<Arc<Layout>>, Blocker>,
 }
 
 impl Supply {
     /// Reads the reservation that a consumer in `project` and `zone` names. It halts only to wait for the answer.
-    pub(crate) fn observe(binding: &Binding, project: &Project, zone: &Zone, look: &Look) -> Result<Self, Halt> {
+    pub(crate) fn observe(binding: &Binding, project: &Project, zone: &Zone, ctx: &Context) -> Result<Self, Halt> {
         let id = binding.path.id(project, zone);
-        let (reading, request) = Reading::take(&id, look)?;
-        let (mut number, mut census, mut layout) = (None, Census::default(), Ok(None));
+        let (reading, request) = Reading::take(&id, ctx)?;
+        let (mut number, mut usage_scan, mut layout) = (None, UsageScan::default(), Ok(None));
         if let Some(reservation) = reading.reservation() {
-            layout = Halt::tolerate(Layout::read(&id, reservation, look))?;
+            layout = Halt::tolerate(Layout::read(&id, reservation, ctx))?;
             if id.project() != project {
-                number = project_number(project, look)?;
+                number = project_number(project, ctx)?;
             }
-            if let Some(reported) = look.shortage() {
-                let ledger = Ledger::read(&id, reservation, project, look)?;
+            if let Some(reported) = ctx.shortage() {
+                let ledger = Ledger::read(&id, reservation, project, ctx)?;
                 if ledger.is_news_to(reported) {
-                    ledger.recheck(look);
+                    ledger.recheck(ctx);
                 }
-                census = ledger.into_census();
+                usage_scan = ledger.into_usage_scan();
             }
         }
-        Ok(Self { id, binding: binding.clone(), consumer: (project.clone(), number), reading, request, census, layout })
+        Ok(Self {
+            id,
+            binding: binding.clone(),
+            consumer: (project.clone(), number),
+            reading,
+            request,
+            usage_scan,
+            layout,
+        })
     }
 
     pub(crate) fn reservation(&self) -> Option<&Reservation> {
@@ -74,31 +82,31 @@ impl Supply {
     }
 
     /// The line of everyone who waits for this reservation.
-    pub(crate) fn queue<'a>(&self, board: &'a dyn Board, now: Timestamp) -> Queue<'a> {
-        Queue::new(&self.id, self.stock(), self.layout(), self.census.clone(), board, now)
+    pub(crate) fn queue<'a>(&self, claim_index: &'a dyn ClaimIndex, now: Timestamp) -> Queue<'a> {
+        Queue::new(&self.id, self.stock(), self.layout(), self.usage_scan.clone(), claim_index, now)
     }
 
     /// Adds `ReservationVerified`, the warning ahead of the end, and wake-ups for the start and the end.
-    pub(crate) fn report<K: Reconciled>(
+    pub(crate) fn report<K: Reconciler>(
         &self,
         preflight: &Result<(), Blocker>,
         now: Timestamp,
         decision: &mut Decision<K>,
     ) {
         let (verified, name) = (ConditionType::ReservationVerified, self.id.name());
-        decision.facts.push(match (&self.reading, preflight) {
+        decision.conditions.push(match (&self.reading, preflight) {
             (Reading::Forbidden(blocker) | Reading::Failed(blocker), _) => {
-                Fact::unknown(verified, blocker.cause, &blocker.message)
+                Condition::unknown(verified, blocker.cause, &blocker.message)
             }
-            (_, Err(blocker)) => Fact::fails(verified, blocker.cause, &blocker.message),
-            (_, Ok(())) => Fact::holds(verified, "Verified", format!("{name} exists and fits")),
+            (_, Err(blocker)) => Condition::fails(verified, blocker.cause, &blocker.message),
+            (_, Ok(())) => Condition::holds(verified, "Verified", format!("{name} exists and fits")),
         });
         self.term().report(now, decision);
     }
 }
 
 /// Google lists the projects that share a reservation by number. `None` where the project cannot be read.
-pub(crate) fn project_number(project: &Project, look: &Look) -> Result<Option<Project>, Halt> {
-    let info = Halt::tolerate(look.list::<ProjectInfo>(&Collection::project_info(project)))?;
+pub(crate) fn project_number(project: &Project, ctx: &Context) -> Result<Option<Project>, Halt> {
+    let info = Halt::tolerate(ctx.list::<ProjectInfo>(&Collection::project_info(project)))?;
     Ok(info.unwrap_or_default().first().and_then(ProjectInfo::number))
 }

@@ -7,7 +7,7 @@ use slicekeeper_wire::compute::{
 };
 
 use super::Stock;
-use crate::pass::{Blocker, Decision, Fact, Reconciled};
+use crate::reconcile::{Blocker, Condition, Decision, Reconciler};
 
 /// How long before a reservation's end everyone is warned.
 const WARNING_BEFORE_END: SignedDuration = SignedDuration::from_hours(72);
@@ -130,14 +130,16 @@ impl<'a> Term<'a> {
     }
 
     /// Adds the warning ahead of the end, and wake-ups for the start and the end.
-    pub(crate) fn report<K: Reconciled>(self, now: Timestamp, decision: &mut Decision<K>) {
+    pub(crate) fn report<K: Reconciler>(self, now: Timestamp, decision: &mut Decision<K>) {
         let warning = self.end().and_then(|end| end.checked_sub(WARNING_BEFORE_END).ok()).max(self.start());
         let ending =
             |end: &Timestamp| self.reservation.is_some() && warning.is_some_and(|at| (at..*end).contains(&now));
         if let Some(end) = self.end().filter(ending) {
             let then = if self.deletion().is_some() { "takes" } else { "may take" };
             let message = format!("{} ends at {end}, and Google then {then} the hardware back", self.name);
-            decision.facts.push(Fact::holds(ConditionType::ExpiringSoon, "ReservationEnding", message).warning());
+            decision
+                .conditions
+                .push(Condition::holds(ConditionType::ExpiringSoon, "ReservationEnding", message).warning());
         }
         for time in [self.start(), warning, self.end()].into_iter().flatten().filter(|time| *time > now) {
             decision.wake_at(time);

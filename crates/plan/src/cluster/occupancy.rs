@@ -4,7 +4,7 @@ use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::pass::{Board, ObjectKey};
+use crate::reconcile::{ClaimIndex, ObjectKey};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Occupancy {
@@ -26,9 +26,9 @@ impl PodName {
     }
 
     /// The pod as the status of `reader` may name it.
-    pub(crate) fn shown_to(&self, reader: &ObjectKey, board: &dyn Board) -> String {
+    pub(crate) fn shown_to(&self, reader: &ObjectKey, claim_index: &dyn ClaimIndex) -> String {
         let neighbour = ObjectKey { namespace: self.namespace.clone(), ..reader.clone() };
-        let may_name = self.namespace == reader.namespace || board.may_name(&neighbour);
+        let may_name = self.namespace == reader.namespace || claim_index.may_name(&neighbour);
         if may_name { self.to_string() } else { "a pod in another namespace".to_owned() }
     }
 }

@@ -63,7 +63,7 @@ impl Remark {
         Self {
             reason: event.reason.clone().unwrap_or_default(),
             message: event.message.as_deref().unwrap_or_default().chars().take(LONGEST_REMARK).collect(),
-            at: stated.map(crate::pass::in_seconds).unwrap_or_default(),
+            at: stated.map(crate::reconcile::in_seconds).unwrap_or_default(),
             uid: event.involved_object.uid.clone().filter(|uid| !uid.is_empty()),
         }
     }

@@ -22,7 +22,7 @@ pub(crate) use value::read_value;
 pub(crate) use vms::VmCounts;
 
 use crate::catalog::{Shape, ShapeError};
-use crate::pass::{Blocker, Halt};
+use crate::reconcile::{Blocker, Halt};
 
 pub(crate) fn maintenance_window(upcoming: &UpcomingMaintenance) -> MaintenanceWindow {
     let state = &upcoming.maintenance_status;

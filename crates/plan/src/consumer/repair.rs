@@ -4,13 +4,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use slicekeeper_api::{Cause, Repair, RepairPolicy, RepairStatus};
 
-use crate::pass::Blocker;
+use crate::reconcile::Blocker;
 
 const HEALTH_THAT_RESETS: SignedDuration = SignedDuration::from_hours(1);
 const FIRST_BACKOFF: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_mins(15);
 
-/// The repairs of one replica, kept in the record.
+/// The repairs of one replica, kept in the state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Repairs {

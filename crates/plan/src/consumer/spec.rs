@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use slicekeeper_api::{Capacity, ConsumerSpec, Repair, RepairPolicy};
 
 use crate::catalog::{self, Api, Resolved};
-use crate::pass::{Blocker, Invalid};
+use crate::reconcile::{Blocker, Invalid};
 
 const LONGEST_FLEX_RUN: SignedDuration = SignedDuration::from_hours(7 * 24);
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use slicekeeper_api::{Cause, ConditionType, UpdatePolicy};
 use slicekeeper_wire::ResourceId;
 
-use crate::pass::{Blocker, Fact};
+use crate::reconcile::{Blocker, Condition};
 
 /// The spec fields in which a live resource is not what the spec asks for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,19 +51,19 @@ impl Differences {
     }
 
     /// The `UpToDate` condition of an object whose replicas differ in these fields.
-    pub(crate) fn fact(&self, policy: UpdatePolicy) -> Fact {
-        self.fact_advising(policy, "scale to 0 and back, or set updatePolicy: Replace")
+    pub(crate) fn condition(&self, policy: UpdatePolicy) -> Condition {
+        self.condition_advising(policy, "scale to 0 and back, or set updatePolicy: Replace")
     }
 
     /// The same, for a kind that has another way to apply an edit that waits.
-    pub(crate) fn fact_advising(&self, policy: UpdatePolicy, advice: &str) -> Fact {
+    pub(crate) fn condition_advising(&self, policy: UpdatePolicy, advice: &str) -> Condition {
         let up_to_date = ConditionType::UpToDate;
         match policy {
-            _ if self.is_empty() => Fact::holds(up_to_date, "Applied", "no edit is waiting"),
-            UpdatePolicy::Replace => Fact::fails(up_to_date, "Replacing", format!("rebuilding for: {self}")),
+            _ if self.is_empty() => Condition::holds(up_to_date, "Applied", "no edit is waiting"),
+            UpdatePolicy::Replace => Condition::fails(up_to_date, "Replacing", format!("rebuilding for: {self}")),
             UpdatePolicy::WhenEmpty => {
                 let message = format!("needs new hardware: {self}; {advice}");
-                Fact::fails(up_to_date, "WaitingUntilEmpty", message).warning()
+                Condition::fails(up_to_date, "WaitingUntilEmpty", message).warning()
             }
         }
     }
@@ -76,7 +76,7 @@ impl Display for Differences {
     }
 }
 
-/// Decides, replica by replica, which outdated ones may be torn down in this pass.
+/// Decides, replica by replica, which outdated ones may be torn down in this reconcile.
 pub(crate) struct Rollout {
     may_replace_one: bool,
 }

@@ -2,15 +2,15 @@
 
 use slicekeeper_api::{Sensitive, ValueSource};
 
-use crate::pass::{Halt, Invalid, Look, TextRef, TextSource};
+use crate::reconcile::{Context, Halt, Invalid, TextRef, TextSource};
 
 /// Reads the value that `field` of an object in `namespace` refers to.
-pub(crate) fn read_value(value: &ValueSource, field: &str, namespace: &str, look: &Look) -> Result<Sensitive, Halt> {
+pub(crate) fn read_value(value: &ValueSource, field: &str, namespace: &str, ctx: &Context) -> Result<Sensitive, Halt> {
     let (source, key) = match (&value.config_map_key_ref, &value.secret_key_ref) {
         (Some(key), None) => (TextSource::ConfigMap, key),
         (None, Some(key)) => (TextSource::Secret, key),
         _ => Err("set either configMapKeyRef or secretKeyRef").in_field(field)?,
     };
     let reference = TextRef { source, namespace: namespace.to_owned(), name: key.name.clone(), key: key.key.clone() };
-    look.text(&reference).map(Sensitive::from)
+    ctx.text(&reference).map(Sensitive::from)
 }

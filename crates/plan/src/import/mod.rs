@@ -19,7 +19,7 @@ pub use target::Target;
 
 use crate::catalog::Shape;
 use crate::ownership::Mark;
-use crate::pass::{Installation, ObjectKey, Reconciled, Snapshot};
+use crate::reconcile::{Installation, ObjectKey, Reconciler, Snapshot};
 
 /// What has to be listed to import one kind.
 pub fn sources(kind: Kind) -> &'static [ResourceKind] {
@@ -34,7 +34,7 @@ pub fn sources(kind: Kind) -> &'static [ResourceKind] {
 }
 
 /// A kind that can take over a resource.
-pub(crate) trait Importable: Reconciled {
+pub(crate) trait Importable: Reconciler {
     /// `None` for a resource that is none of this kind's business.
     fn draft(id: &ResourceId, resource: &Resource, cloud: &Snapshot) -> Option<Draft>;
 }

@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 use slicekeeper_api::validate;
 
-use crate::pass::{Installation, Pass, Reconciled, Snapshot, plan};
+use crate::reconcile::{Input, Installation, Reconciler, Snapshot, plan};
 
-/// One pass adopts, and the next acts on what was adopted.
+/// One reconcile adopts, and the next acts on what was adopted.
 const PASSES: usize = 2;
 
 /// The manifest in its tidy form, or why it would be refused. One that would change anything is suspended.
-pub(super) fn rehearse<K: Reconciled>(
+pub(super) fn rehearse<K: Reconciler>(
     draft: Value,
     installation: &Installation,
     cloud: &Snapshot,
@@ -19,12 +19,12 @@ pub(super) fn rehearse<K: Reconciled>(
 ) -> Result<Value, String> {
     let object: K = serde_json::from_value(admit::<K>(draft, notes)?).map_err(|error| error.to_string())?;
     let mut manifest = serde_json::to_value(&object).map_err(|error| error.to_string())?;
-    let mut pass = Pass::new(&object, installation, now).map_err(|blocker| blocker.message)?;
+    let mut input = Input::new(&object, installation, now).map_err(|blocker| blocker.message)?;
     for _ in 0..PASSES {
-        let Some(mut plan) = plan(&pass, cloud, cloud) else { break };
+        let Some(mut plan) = plan(&input, cloud, cloud) else { break };
         let refusal = K::summary_mut(&mut plan.status).pending.take().filter(|pending| pending.cause.needs_edit());
         match (refusal, plan.steps.first()) {
-            (Some(refusal), _) if plan.record.resources.is_empty() => return Err(refusal.message),
+            (Some(refusal), _) if plan.stored.resources.is_empty() => return Err(refusal.message),
             (_, Some(step)) => {
                 manifest["spec"]["suspend"] = true.into();
                 notes.push(format!("Suspended, since slicekeeper would begin by {}.", step.note));
@@ -34,14 +34,14 @@ pub(super) fn rehearse<K: Reconciled>(
                 notes.push(format!("It will not be Ready: {}.", refusal.message));
                 break;
             }
-            (None, None) => pass.record = plan.record,
+            (None, None) => input.stored = plan.stored,
         }
     }
     Ok(manifest)
 }
 
 /// Google allows values that the schema does not. A field that holds one is left out, since adoption may do without.
-fn admit<K: Reconciled>(mut draft: Value, notes: &mut Vec<String>) -> Result<Value, String> {
+fn admit<K: Reconciler>(mut draft: Value, notes: &mut Vec<String>) -> Result<Value, String> {
     let violations = match validate(K::KIND, draft.clone()) {
         Ok(object) => return Ok(object),
         Err(violations) => violations,

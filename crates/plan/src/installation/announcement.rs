@@ -6,7 +6,7 @@ use slicekeeper_wire::compute::ResourcePolicy;
 use slicekeeper_wire::{Collection, Resource, ResourceId, Typed, Write};
 
 use crate::ownership::{digest, note};
-use crate::pass::Installation;
+use crate::reconcile::Installation;
 
 const PREFIX: &str = "slicekeeper-installation-";
 const INSTALLATION: &str = "slicekeeper.dev/installation=";

@@ -8,7 +8,7 @@ pub mod election;
 use jiff::Timestamp;
 use slicekeeper_api::{Cause, ConditionType};
 
-use crate::pass::{Blocker, Fact, Purpose};
+use crate::reconcile::{Blocker, Condition, Purpose};
 
 /// Where this cluster stands among those of its installation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,9 +61,9 @@ impl Peers {
         if is_allowed { None } else { self.conflict().or_else(|| self.unread.clone()) }
     }
 
-    pub(crate) fn fact(&self) -> Option<Fact> {
+    pub(crate) fn condition(&self) -> Option<Condition> {
         let Blocker { message, remedy, .. } = self.conflict()?;
-        Some(Fact::holds(ConditionType::SharedInstallation, &self.rank, format!("{message}; {remedy}")).warning())
+        Some(Condition::holds(ConditionType::SharedInstallation, &self.rank, format!("{message}; {remedy}")).warning())
     }
 
     /// The old cluster may be cleared out during a move. Those deletions never become orders by the new one's silence.

@@ -1,4 +1,4 @@
-//! One folder for each kind, which implements [`Reconciled`](crate::pass::Reconciled) with its goal, observation and decision.
+//! One folder for each kind, which implements [`Reconciler`](crate::reconcile::Reconciler) with its goal, observation and decision.
 
 mod fault_report;
 mod maintenance;

@@ -9,8 +9,8 @@ use slicekeeper_wire::{Project, ResourceId};
 
 use crate::capacity::Binding;
 use crate::capacity::blocks::{Layout, not_all_capacity};
-use crate::pass::{Blocker, Decision, Fact, Halt, Look, Outcome, Pass, Reconciled};
-use crate::policy::{self, Want};
+use crate::policy::{self, RequiredGrant};
+use crate::reconcile::{Blocker, Condition, Context, Decision, Halt, Input, Outcome, Reconciler};
 
 pub enum Goal {
     /// The last status says that it has ended. Nothing is read any more.
@@ -24,35 +24,35 @@ pub struct Target {
     pub(super) reservation: ResourceId,
     /// The project that the action's call goes to.
     pub(super) project: Project,
-    wants: Vec<Want>,
+    required_grants: Vec<RequiredGrant>,
 }
 
 impl Goal {
-    /// The policy is checked here, before anything is read or posted, since notices alone can take hosts from others.
-    pub(super) fn resolve<K: Reconciled>(
-        pass: &Pass<K>,
+    /// The policy is checked here, before anything is read or posted, since entries alone can take hosts from others.
+    pub(super) fn resolve<K: Reconciler>(
+        input: &Input<K>,
         reference: &ObjectRef,
         action: PolicyAction,
-        look: &Look,
+        ctx: &Context,
     ) -> Result<Self, Halt> {
-        if pass.object.summary().is_some_and(|summary| summary.is_true(ConditionType::Finished)) {
+        if input.object.summary().is_some_and(|summary| summary.is_true(ConditionType::Finished)) {
             return Ok(Self::Over);
         }
         let (name, namespace) = (reference.name.clone(), reference.namespace.clone());
-        let binding = Binding::follow(pass, &ReservationRef { name, namespace, ..ReservationRef::default() }, look)?;
+        let binding = Binding::follow(input, &ReservationRef { name, namespace, ..ReservationRef::default() }, ctx)?;
         let target = binding.referenced.as_ref().map(|referenced| {
-            let reservation = binding.path.id(&pass.project, &referenced.zone);
+            let reservation = binding.path.id(&input.project, &referenced.zone);
             // The VMs of a shared reservation are in the project that uses it.
-            let object = look.world().reservation_object(&referenced.key.namespace, &referenced.key.name);
+            let object = ctx.cache().reservation_object(&referenced.key.namespace, &referenced.key.name);
             let user = object.and_then(|it| it.spec.cloud.project.or(it.status?.project)?.parse().ok());
             let project = user.filter(|_| action == PolicyAction::ReportHost).unwrap_or(reservation.project().clone());
-            let mut wants = binding.wants(&pass.project);
-            wants.extend([Want::Project(project.clone()), Want::Action(action)]);
-            Target { reservation, project, wants }
+            let mut required_grants = binding.required_grants(&input.project);
+            required_grants.extend([RequiredGrant::Project(project.clone()), RequiredGrant::Action(action)]);
+            Target { reservation, project, required_grants }
         });
         match target {
-            Some(target) if !look.world().is_offline() => {
-                policy::check(pass, &target.wants, look.world(), look.board())?;
+            Some(target) if !ctx.cache().is_offline() => {
+                policy::check(input, &target.required_grants, ctx.cache(), ctx.claim_index())?;
                 Ok(Self::Open(target))
             }
             target => Ok(Self::Offline(target)),
@@ -63,46 +63,46 @@ impl Goal {
         if let Self::Open(target) = self { Some(target) } else { None }
     }
 
-    pub(super) fn wants(&self) -> Vec<Want> {
-        self.open().map(|target| target.wants.clone()).unwrap_or_default()
+    pub(super) fn required_grants(&self) -> Vec<RequiredGrant> {
+        self.open().map(|target| target.required_grants.clone()).unwrap_or_default()
     }
 }
 
 impl Target {
-    pub(super) fn layout<K: Reconciled>(&self, look: &Look) -> Result<Arc<Layout>, Halt> {
+    pub(super) fn layout<K: Reconciler>(&self, ctx: &Context) -> Result<Arc<Layout>, Halt> {
         let id = &self.reservation;
         let missing = || Blocker::new(Cause::ReservationNotFound, format!("{id} does not exist"));
-        let reservation = look.get::<Reservation>(id)?.ok_or_else(missing)?;
-        let layout = Layout::read(id, &reservation, look)?;
+        let reservation = ctx.get::<Reservation>(id)?.ok_or_else(missing)?;
+        let layout = Layout::read(id, &reservation, ctx)?;
         Ok(layout.ok_or_else(|| not_all_capacity(id, &format!("a {}", K::KIND)))?)
     }
 }
 
 /// Ends the action for good, with this outcome.
-pub(super) fn finish<K: Reconciled>(decision: &mut Decision<K>, outcome: Outcome) {
+pub(super) fn finish<K: Reconciler>(decision: &mut Decision<K>, outcome: Outcome) {
     let reason = outcome.blocker().map_or("Completed", |blocker| blocker.cause.into());
-    decision.facts.push(Fact::holds(ConditionType::Finished, reason, "nothing more is sent to Google"));
+    decision.conditions.push(Condition::holds(ConditionType::Finished, reason, "nothing more is sent to Google"));
     decision.outcome = outcome;
-    decision.memory = K::Memory::default();
+    decision.state = K::State::default();
 }
 
 /// Says again what the last status said.
-pub(super) fn repeat<K: Reconciled>(pass: &Pass<K>) -> Decision<K> {
-    let summary = pass.object.summary().cloned().unwrap_or_default();
+pub(super) fn repeat<K: Reconciler>(input: &Input<K>) -> Decision<K> {
+    let summary = input.object.summary().cloned().unwrap_or_default();
     let message = summary.condition(ConditionType::Ready).map(|ready| ready.message.clone()).unwrap_or_default();
     let outcome = summary.pending.map_or(Outcome::Ready(message), |it| {
         Outcome::Blocked(Blocker { cause: it.cause, message: it.message, remedy: it.remedy, evidence: it.evidence })
     });
-    let mut decision = Decision::new(pass, outcome.clone());
-    decision.status = pass.object.status().cloned().unwrap_or_default();
+    let mut decision = Decision::new(input, outcome.clone());
+    decision.status = input.object.status().cloned().unwrap_or_default();
     finish(&mut decision, outcome);
     decision
 }
 
 /// The start of a decision for `slicekeeper plan`.
-pub(super) fn offline<K: Reconciled>(pass: &Pass<K>, not_after: Timestamp) -> Decision<K> {
-    let mut decision = Decision::new(pass, Outcome::Working("not started".to_owned()));
-    decision.warnings.extend((pass.now >= not_after).then(|| format!("notAfter ({not_after}) has passed")));
+pub(super) fn offline<K: Reconciler>(input: &Input<K>, not_after: Timestamp) -> Decision<K> {
+    let mut decision = Decision::new(input, Outcome::Working("not started".to_owned()));
+    decision.warnings.extend((input.now >= not_after).then(|| format!("notAfter ({not_after}) has passed")));
     decision
 }
 

@@ -6,16 +6,16 @@ use slicekeeper_api::{
     CapacityReservation, FaultyHostReport, ReservationMaintenance, ReservedNodePool, TpuNode, TpuSlice, names,
 };
 
-use crate::pass::{Reconciled, Record, Snapshot, dry_run};
+use crate::reconcile::{Reconciler, Snapshot, StoredState, dry_run};
 use crate::testing::{installation, now, object};
 
 const RECORDS: &str = include_str!("stored_records.json");
 const CONSUMER: &str = "{resourceName: a, zone: us-east5-b, accelerator: tpu7x-2x2x2, capacity: {reservation: r}}";
 
-fn read<K: Reconciled>(spec: &str, record: &Value) -> Value {
+fn read<K: Reconciler>(spec: &str, stored: &Value) -> Value {
     let mut object: K = object("a", spec);
-    object.meta_mut().annotations = Some([(names::RECORD_ANNOTATION.to_owned(), record.to_string())].into());
-    json!(Record::<K::Memory>::stored_in(&object).unwrap())
+    object.meta_mut().annotations = Some([(names::RECORD_ANNOTATION.to_owned(), stored.to_string())].into());
+    json!(StoredState::<K::State>::stored_in(&object).unwrap())
 }
 
 fn stored(kind: &str) -> Value {
@@ -24,9 +24,9 @@ fn stored(kind: &str) -> Value {
 
 #[test]
 fn the_record_of_each_kind_opens_whole() {
-    fn check<K: Reconciled>(spec: &str) {
-        let record = stored(K::KIND.into());
-        assert_eq!(read::<K>(spec, &record), record);
+    fn check<K: Reconciler>(spec: &str) {
+        let stored = stored(K::KIND.into());
+        assert_eq!(read::<K>(spec, &stored), stored);
     }
     let one_shot = "reservationRef: {name: r}, notAfter: '2027-01-01T00:00:00Z'";
     check::<TpuSlice>(CONSUMER);
@@ -39,17 +39,17 @@ fn the_record_of_each_kind_opens_whole() {
 
 #[test]
 fn a_memory_that_cannot_be_read_costs_nothing_else_of_the_record() {
-    let mut record = stored("TpuSlice");
-    record["memory"] = json!({"replicas": "two"});
-    let read = read::<TpuSlice>(CONSUMER, &record);
-    record.as_object_mut().unwrap().remove("memory");
-    assert_eq!(read, record);
+    let mut stored = stored("TpuSlice");
+    stored["memory"] = json!({"replicas": "two"});
+    let read = read::<TpuSlice>(CONSUMER, &stored);
+    stored.as_object_mut().unwrap().remove("memory");
+    assert_eq!(read, stored);
 }
 
 /// The name of each resource that a spec makes, with its value at `pointer`.
-fn made<K: Reconciled>(spec: &str, pointer: &str) -> Vec<String> {
-    let world = Snapshot { offline: true, ..Snapshot::default() };
-    let writes = dry_run(&object::<K>("a", spec), &installation(), world, now()).unwrap().1;
+fn made<K: Reconciler>(spec: &str, pointer: &str) -> Vec<String> {
+    let cache = Snapshot { offline: true, ..Snapshot::default() };
+    let writes = dry_run(&object::<K>("a", spec), &installation(), cache, now()).unwrap().1;
     let mark = |body: Option<Value>| Some(body?.pointer(pointer)?.as_str()?.to_owned());
     writes.into_iter().map(|it| format!("{} {}", it.target.name(), mark(it.request.body).unwrap_or_default())).collect()
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use slicekeeper_wire::{Labels, Resource};
 
 use super::{digest, note};
-use crate::pass::ObjectKey;
+use crate::reconcile::ObjectKey;
 
 const DESCRIPTION_KEY: &str = "slicekeeper.dev/owner=";
 const LABEL_PREFIX: &str = "slicekeeper-";

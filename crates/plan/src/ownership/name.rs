@@ -3,7 +3,7 @@
 use slicekeeper_api::{Cause, Kind};
 
 use super::digest;
-use crate::pass::{Blocker, ObjectKey};
+use crate::reconcile::{Blocker, ObjectKey};
 
 const DIGEST_LENGTH: usize = 8;
 

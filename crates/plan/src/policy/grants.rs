@@ -5,8 +5,8 @@ use std::fmt::Display;
 use slicekeeper_api::{CapacityPolicySpec, CapacityType, PolicyAction, PolicyLimits};
 use slicekeeper_wire::Project;
 
-use super::{Want, denial};
-use crate::pass::{Blocker, World};
+use super::{RequiredGrant, denial};
+use crate::reconcile::{Blocker, Cache};
 
 pub struct Grants {
     namespace: String,
@@ -16,12 +16,12 @@ pub struct Grants {
 
 impl Grants {
     /// `None` while no policy exists at all.
-    pub fn of(namespace: &str, world: &dyn World) -> Option<Self> {
-        let all = world.policies();
+    pub fn of(namespace: &str, cache: &dyn Cache) -> Option<Self> {
+        let all = cache.policies();
         if all.is_empty() {
             return None;
         }
-        let labels = world.namespace_labels(namespace);
+        let labels = cache.namespace_labels(namespace);
         let applies = |spec: &CapacityPolicySpec| {
             lists(&spec.namespaces, |it| it == namespace)
                 || spec.namespace_selector.as_ref().is_some_and(|selector| selector.matches(&labels))
@@ -42,32 +42,32 @@ impl Grants {
         self.require("projects", project, |policy| lists(&policy.projects, |it| it == project.as_str()))
     }
 
-    pub(super) fn check(&self, want: &Want, project: &Project) -> Result<(), Blocker> {
+    pub(super) fn check(&self, want: &RequiredGrant, project: &Project) -> Result<(), Blocker> {
         match want {
-            Want::Project(project) => self.check_project(project),
-            Want::Cluster(id) => {
+            RequiredGrant::Project(project) => self.check_project(project),
+            RequiredGrant::Cluster(id) => {
                 let cluster = format!("{}/{}", id.scope(), id.name());
                 self.require("clusters", &cluster, |policy| lists(&policy.clusters, |it| it == cluster))
             }
-            Want::Reservation { owner, name } => {
+            RequiredGrant::Reservation { owner, name } => {
                 let path = format!("projects/{owner}/reservations/{name}");
                 self.require("reservations", &path, |policy| lists(&policy.reservations, |it| it == path))
             }
-            Want::CapacityType(wanted) => self.require("capacityTypes", wanted, |policy| {
+            RequiredGrant::CapacityType(wanted) => self.require("capacityTypes", wanted, |policy| {
                 policy.capacity_types.iter().any(|it| it == wanted || *it == CapacityType::All)
             }),
-            Want::ServiceAccount(account) => self.require("serviceAccounts", account, |policy| {
+            RequiredGrant::ServiceAccount(account) => self.require("serviceAccounts", account, |policy| {
                 lists(&policy.service_accounts, |it| it.eq_ignore_ascii_case(account))
             }),
-            Want::Network(network) => self.require("networks", network, |policy| {
+            RequiredGrant::Network(network) => self.require("networks", network, |policy| {
                 lists(&policy.networks, |it| same_network(it, network, project))
             }),
-            Want::Action(wanted) => self.require("actions", wanted, |policy| {
+            RequiredGrant::Action(wanted) => self.require("actions", wanted, |policy| {
                 policy.actions.iter().any(|it| it == wanted || *it == PolicyAction::All)
             }),
-            Want::Refused(blocker) => Err(blocker.clone()),
+            RequiredGrant::Refused(blocker) => Err(blocker.clone()),
             // The reservation behind a reference is wanted in its own right, and amounts are held against limits.
-            Want::Reference(_) | Want::Chips(_) | Want::ChipHours(_) => Ok(()),
+            RequiredGrant::Reference(_) | RequiredGrant::Chips(_) | RequiredGrant::ChipHours(_) => Ok(()),
         }
     }
 

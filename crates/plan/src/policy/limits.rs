@@ -3,7 +3,7 @@
 use std::ops::Add;
 
 use super::Grants;
-use crate::pass::{Blocker, Board, Notice, Pass, Reconciled, Topic};
+use crate::reconcile::{Blocker, ClaimIndex, Entry, Input, Reconciler, Topic};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amount {
@@ -27,39 +27,43 @@ pub struct Usage {
     pub chip_hours: Amount,
 }
 
-pub(super) fn check<K: Reconciled>(pass: &Pass<K>, grants: &Grants, board: &dyn Board) -> Result<(), Blocker> {
+pub(super) fn check<K: Reconciler>(
+    input: &Input<K>,
+    grants: &Grants,
+    claim_index: &dyn ClaimIndex,
+) -> Result<(), Blocker> {
     let highest = grants.limits(|limits| limits.priority).flatten().max().unwrap_or(0);
-    if pass.object.consumer().is_some() && pass.priority() > highest {
-        return Err(grants.deny("limits.priority", format_args!("is {highest}, below {}", pass.priority())));
+    if input.object.consumer().is_some() && input.priority() > highest {
+        return Err(grants.deny("limits.priority", format_args!("is {highest}, below {}", input.priority())));
     }
     // Chips are bought under `capacityTypes`, so without a limit they are not capped. Commitments need a figure.
     if let Some(chips) = grants.limits(|limits| limits.chips).flatten().map(u64::from).reduce(u64::saturating_add) {
-        within(pass, board, chips, |usage| usage.chips).map_err(|excess| grants.deny("limits.chips", excess))?;
+        within(input, claim_index, chips, |usage| usage.chips).map_err(|excess| grants.deny("limits.chips", excess))?;
     }
     let hours = grants.limits(|limits| limits.committed_chip_hours).flatten().fold(0, u64::saturating_add);
-    within(pass, board, hours, |usage| usage.chip_hours)
+    within(input, claim_index, hours, |usage| usage.chip_hours)
         .map_err(|excess| grants.deny("limits.committedChipHours", excess))
 }
 
 /// What is held counts first. The rest of the limit goes to the oldest objects that it covers in full.
-fn within<K: Reconciled>(
-    pass: &Pass<K>,
-    board: &dyn Board,
+fn within<K: Reconciler>(
+    input: &Input<K>,
+    claim_index: &dyn ClaimIndex,
     limit: u64,
     amount: impl Fn(&Usage) -> Amount,
 ) -> Result<(), String> {
-    let amount_of = |notice: &Notice| if let Notice::Uses(usage) = notice { amount(usage) } else { Amount::default() };
-    if board.own().iter().all(|notice| amount_of(notice).wanted == 0) {
+    let amount_of = |entry: &Entry| if let Entry::Uses(usage) = entry { amount(usage) } else { Amount::default() };
+    if claim_index.own().iter().all(|entry| amount_of(entry).wanted == 0) {
         return Ok(());
     }
-    let mut all = board.read(&Topic::Namespace(pass.key.namespace.clone()));
+    let mut all = claim_index.read(&Topic::Namespace(input.key.namespace.clone()));
     all.sort_by(|a, b| (a.by.created, &a.by.key).cmp(&(b.by.created, &b.by.key)));
-    let mut taken = all.iter().map(|posted| amount_of(&posted.notice).held).fold(0, u64::saturating_add);
-    for posted in all {
-        let Amount { wanted, held } = amount_of(&posted.notice);
+    let mut taken = all.iter().map(|indexed| amount_of(&indexed.entry).held).fold(0, u64::saturating_add);
+    for indexed in all {
+        let Amount { wanted, held } = amount_of(&indexed.entry);
         let more = wanted.saturating_sub(held);
         let fits = more == 0 || taken.saturating_add(more) <= limit;
-        if posted.by.key == pass.key {
+        if indexed.by.key == input.key {
             return if fits {
                 Ok(())
             } else {

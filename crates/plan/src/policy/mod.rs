@@ -13,13 +13,13 @@ use slicekeeper_wire::{Project, ResourceId};
 pub use grants::Grants;
 pub use limits::{Amount, Usage};
 
-use crate::pass::{Blocker, Board, Notice, ObjectKey, Pass, Reconciled, World};
+use crate::reconcile::{Blocker, Cache, ClaimIndex, Entry, Input, ObjectKey, Reconciler};
 
 const NO_POLICY: &str = "ask an admin for a CapacityPolicy that grants it";
 
 /// Something that an object needs leave for.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Want {
+pub enum RequiredGrant {
     /// For a kind that has no project of its own.
     Project(Project),
     Cluster(ResourceId),
@@ -41,28 +41,28 @@ pub enum Want {
     Refused(Blocker),
 }
 
-pub(crate) fn check<K: Reconciled>(
-    pass: &Pass<K>,
-    wants: &[Want],
-    world: &dyn World,
-    board: &dyn Board,
+pub(crate) fn check<K: Reconciler>(
+    input: &Input<K>,
+    required_grants: &[RequiredGrant],
+    cache: &dyn Cache,
+    claim_index: &dyn ClaimIndex,
 ) -> Result<(), Blocker> {
-    check_project(pass, world)?;
-    for want in wants {
+    check_project(input, cache)?;
+    for want in required_grants {
         match want {
-            Want::Project(project) => check_use_of(project, pass, world)?,
-            Want::Refused(blocker) => return Err(blocker.clone()),
+            RequiredGrant::Project(project) => check_use_of(project, input, cache)?,
+            RequiredGrant::Refused(blocker) => return Err(blocker.clone()),
             _ => {}
         }
     }
-    let namespace = &pass.key.namespace;
-    match Grants::of(namespace, world) {
-        _ if world.is_offline() => Ok(()),
+    let namespace = &input.key.namespace;
+    match Grants::of(namespace, cache) {
+        _ if cache.is_offline() => Ok(()),
         Some(grants) => {
-            wants.iter().try_for_each(|want| grants.check(want, &pass.project))?;
-            limits::check(pass, &grants, board)
+            required_grants.iter().try_for_each(|want| grants.check(want, &input.project))?;
+            limits::check(input, &grants, claim_index)
         }
-        None => match wants.iter().find_map(|want| foreign_reference(want, namespace)) {
+        None => match required_grants.iter().find_map(|want| foreign_reference(want, namespace)) {
             Some(object) => {
                 Err(denial(format!("a reference to {object}, in another namespace, needs a CapacityPolicy"))
                     .remedy(NO_POLICY))
@@ -72,39 +72,39 @@ pub(crate) fn check<K: Reconciled>(
     }
 }
 
-pub(crate) fn check_project<K: Reconciled>(pass: &Pass<K>, world: &dyn World) -> Result<(), Blocker> {
-    if K::ACTS_ONCE { Ok(()) } else { check_use_of(&pass.project, pass, world) }
+pub(crate) fn check_project<K: Reconciler>(input: &Input<K>, cache: &dyn Cache) -> Result<(), Blocker> {
+    if K::ACTS_ONCE { Ok(()) } else { check_use_of(&input.project, input, cache) }
 }
 
-fn check_use_of<K: Reconciled>(project: &Project, pass: &Pass<K>, world: &dyn World) -> Result<(), Blocker> {
+fn check_use_of<K: Reconciler>(project: &Project, input: &Input<K>, cache: &dyn Cache) -> Result<(), Blocker> {
     // An object that took the operator's project stays there when the operator's flag changes.
-    let admitted = pass.object.reported_project() == Some(project.as_str());
-    let defaulted = admitted && pass.object.cloud().is_none_or(|cloud| cloud.project.is_none());
-    match Grants::of(&pass.key.namespace, world) {
-        _ if world.is_offline() => Ok(()),
+    let admitted = input.object.reported_project() == Some(project.as_str());
+    let defaulted = admitted && input.object.cloud().is_none_or(|cloud| cloud.project.is_none());
+    match Grants::of(&input.key.namespace, cache) {
+        _ if cache.is_offline() => Ok(()),
         Some(grants) => grants.check_project(project),
-        None if pass.installation.require_policy => {
+        None if input.installation.require_policy => {
             Err(denial("the operator runs with --require-policy and no CapacityPolicy exists").remedy(NO_POLICY))
         }
-        None if *project == pass.installation.project || defaulted => Ok(()),
+        None if *project == input.installation.project || defaulted => Ok(()),
         None => Err(denial(format!("project {project} is not the operator's own, so it needs a CapacityPolicy"))
             .remedy(NO_POLICY)),
     }
 }
 
-/// The notice that counts these wants against the namespace's limits.
-pub(crate) fn usage(wants: &[Want]) -> Option<Notice> {
-    let usage = wants.iter().fold(Usage::default(), |usage, want| match want {
-        Want::Chips(chips) => Usage { chips: usage.chips + *chips, ..usage },
-        Want::ChipHours(hours) => Usage { chip_hours: usage.chip_hours + *hours, ..usage },
+/// The entry that counts these wants against the namespace's limits.
+pub(crate) fn usage(required_grants: &[RequiredGrant]) -> Option<Entry> {
+    let usage = required_grants.iter().fold(Usage::default(), |usage, want| match want {
+        RequiredGrant::Chips(chips) => Usage { chips: usage.chips + *chips, ..usage },
+        RequiredGrant::ChipHours(hours) => Usage { chip_hours: usage.chip_hours + *hours, ..usage },
         _ => usage,
     });
-    (usage != Usage::default()).then_some(Notice::Uses(usage))
+    (usage != Usage::default()).then_some(Entry::Uses(usage))
 }
 
-fn foreign_reference<'a>(want: &'a Want, namespace: &str) -> Option<&'a ObjectKey> {
+fn foreign_reference<'a>(want: &'a RequiredGrant, namespace: &str) -> Option<&'a ObjectKey> {
     match want {
-        Want::Reference(object) if object.namespace != namespace => Some(object),
+        RequiredGrant::Reference(object) if object.namespace != namespace => Some(object),
         _ => None,
     }
 }

@@ -7,11 +7,11 @@ use slicekeeper_wire::compute::{Disk, Instance};
 use slicekeeper_wire::{Resource, ResourceId, Typed, last_segment};
 
 use super::denial;
-use crate::pass::{Halt, Look};
+use crate::reconcile::{Context, Halt};
 
 /// Halts if `id`, which the spec's `field` leads to, was made for another namespace. The message names nothing of it.
-pub(crate) fn check(field: &str, id: &ResourceId, look: &Look) -> Result<(), Halt> {
-    if find(id, look)?.is_some_and(|resource| look.is_of_another_namespace(&resource)) {
+pub(crate) fn check(field: &str, id: &ResourceId, ctx: &Context) -> Result<(), Halt> {
+    if find(id, ctx)?.is_some_and(|resource| ctx.is_of_another_namespace(&resource)) {
         let denied = denial(format!("{field} leads to something that slicekeeper made for another namespace"));
         return Err(denied.remedy(format!("change {field}; no CapacityPolicy can grant this")).into());
     }
@@ -19,20 +19,20 @@ pub(crate) fn check(field: &str, id: &ResourceId, look: &Look) -> Result<(), Hal
 }
 
 /// The same for a disk. One that goes with its VM carries no mark, and belongs to whoever has the VM's group.
-pub(crate) fn check_disk(field: &str, id: &ResourceId, look: &Look) -> Result<(), Halt> {
-    check(field, id, look)?;
-    let found = find(id, look)?;
+pub(crate) fn check_disk(field: &str, id: &ResourceId, ctx: &Context) -> Result<(), Halt> {
+    check(field, id, ctx)?;
+    let found = find(id, ctx)?;
     let Some(disk) = found.as_deref().and_then(Disk::of) else { return Ok(()) };
     let [user] = disk.users.as_slice() else { return Ok(()) };
-    let vm = ResourceId::from_link(user).map(|vm| look.get::<Instance>(&vm)).transpose()?.flatten();
+    let vm = ResourceId::from_link(user).map(|vm| ctx.get::<Instance>(&vm)).transpose()?.flatten();
     let is_lent = |vm: &Instance| vm.disks.iter().any(|it| last_segment(&it.source) == disk.name && !it.auto_delete);
-    vm.filter(|vm| !is_lent(vm)).and_then(|vm| vm.group()).map_or(Ok(()), |group| check(field, &group, look))
+    vm.filter(|vm| !is_lent(vm)).and_then(|vm| vm.group()).map_or(Ok(()), |group| check(field, &group, ctx))
 }
 
 /// Google takes a resource's number in place of its name.
-fn find(id: &ResourceId, look: &Look) -> Result<Option<Arc<Resource>>, Halt> {
+fn find(id: &ResourceId, ctx: &Context) -> Result<Option<Arc<Resource>>, Halt> {
     if id.name().starts_with(|c: char| c.is_ascii_digit()) {
-        return Ok(look.list_shared(id.collection())?.into_iter().find(|resource| resource.is_called(id.name())));
+        return Ok(ctx.list_shared(id.collection())?.into_iter().find(|resource| resource.is_called(id.name())));
     }
-    look.read(id)
+    ctx.read(id)
 }

@@ -8,7 +8,7 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::Event as Change;
 use slicekeeper_plan::cluster::{NODE_POOL_LABEL, NewNode, PodName, Remark, Scaling, WaitingPod};
 use slicekeeper_plan::diagnosis::autoscaler::{ScaleUpFailed, Status};
-use slicekeeper_plan::pass::Unread;
+use slicekeeper_plan::reconcile::Unread;
 
 const MOST_PODS: usize = 20_000;
 /// A pod with no accelerator that selects some GKE pool is kept only while there are few pods, since most such pools
@@ -41,7 +41,7 @@ impl Digest {
     }
 
     pub(super) fn failed(&mut self, watch: &str, why: Unread) -> bool {
-        self.unlisted.get_mut(watch).is_some_and(|known| std::mem::replace(known, why) == Unread::NotYet)
+        self.unlisted.get_mut(watch).is_some_and(|caches| std::mem::replace(caches, why) == Unread::NotYet)
     }
 
     pub(super) fn take_pod(&mut self, change: Change<Pod>) -> bool {
@@ -69,8 +69,8 @@ impl Digest {
 
     fn keep(&mut self, mut pod: WaitingPod) -> bool {
         let pods = &mut self.scaling.pods;
-        if let Some(known) = pods.get_mut(&pod.name).filter(|known| known.uid == pod.uid) {
-            return std::mem::replace(&mut known.needs, pod.needs) != known.needs;
+        if let Some(caches) = pods.get_mut(&pod.name).filter(|caches| caches.uid == pod.uid) {
+            return std::mem::replace(&mut caches.needs, pod.needs) != caches.needs;
         }
         if pods.len() >= if pod.needs.is_about_accelerators() { MOST_PODS } else { FEW_PODS } {
             return pods.remove(&pod.name).is_some();
@@ -127,7 +127,7 @@ fn keep_later<T: PartialEq, O: Ord>(
     new: T,
     order: impl Fn(&T) -> O,
 ) -> bool {
-    let is_later = all.get(&key).is_none_or(|known| *known != new && order(known) <= order(&new));
+    let is_later = all.get(&key).is_none_or(|caches| *caches != new && order(caches) <= order(&new));
     if is_later {
         all.insert(key, new);
     }

@@ -8,19 +8,19 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use slicekeeper_plan::cluster::{NODE_POOL_LABEL, Occupancy, PodName, is_workload};
-use slicekeeper_plan::pass::Unread;
+use slicekeeper_plan::reconcile::Unread;
 
 use super::{PAGE, unread};
 use crate::deadline::in_time;
-use crate::observe::{Interest, Known, Observer};
+use crate::observe::{Caches, Observer, Subscription};
 
 const PAUSE: Duration = Duration::from_secs(2);
 /// More than a status names.
 const ENOUGH_PODS: usize = 8;
 
 impl Observer {
-    pub(in crate::observe) fn follow_occupancy(self: &Arc<Self>, known: &mut Known, pool: Box<str>) {
-        if let Entry::Vacant(entry) = known.cluster.occupancy.entry(pool.clone()) {
+    pub(in crate::observe) fn follow_occupancy(self: &Arc<Self>, caches: &mut Caches, pool: Box<str>) {
+        if let Entry::Vacant(entry) = caches.cluster.occupancy.entry(pool.clone()) {
             entry.insert(Err(Unread::NotYet));
             self.tasks.spawn(self.clone().poll_occupancy(pool));
         }
@@ -30,9 +30,9 @@ impl Observer {
         loop {
             self.read_occupancy(&pool).await;
             tokio::time::sleep(PAUSE).await;
-            let mut known = self.lock();
-            if !known.subscriptions.has_readers(&Interest::Occupancy(pool.clone())) {
-                known.cluster.occupancy.remove(&pool);
+            let mut caches = self.lock();
+            if !caches.subscriptions.has_readers(&Subscription::Occupancy(pool.clone())) {
+                caches.cluster.occupancy.remove(&pool);
                 return;
             }
         }
@@ -41,10 +41,10 @@ impl Observer {
     /// A failure replaces the last answer, so that nothing is destroyed on the strength of an old one.
     pub(crate) async fn read_occupancy(&self, pool: &str) {
         let answer = fetch(&self.kube, pool).await.map_err(|error| unread(&error));
-        let known = &mut *self.lock();
-        if let Some(kept) = known.cluster.occupancy.get_mut(pool).filter(|kept| **kept != answer) {
+        let caches = &mut *self.lock();
+        if let Some(kept) = caches.cluster.occupancy.get_mut(pool).filter(|kept| **kept != answer) {
             *kept = answer;
-            known.subscriptions.notify(&Interest::Occupancy(pool.into()));
+            caches.subscriptions.notify(&Subscription::Occupancy(pool.into()));
         }
     }
 }

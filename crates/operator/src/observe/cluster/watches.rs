@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 
 use super::digest::Digest;
 use super::{PAGE, unread};
-use crate::observe::{Interest, Known, Observer};
+use crate::observe::{Caches, Observer, Subscription};
 
 const SYSTEM: &str = "kube-system";
 const STATUS_MAP: &str = "cluster-autoscaler-status";
@@ -43,9 +43,9 @@ impl Watch {
 }
 
 impl Observer {
-    pub(in crate::observe) fn follow_scaling(self: &Arc<Self>, known: &mut Known) {
-        if known.cluster.digest.is_none() {
-            known.cluster.digest =
+    pub(in crate::observe) fn follow_scaling(self: &Arc<Self>, caches: &mut Caches) {
+        if caches.cluster.digest.is_none() {
+            caches.cluster.digest =
                 Some(Digest::awaiting(POD_REASONS.into_iter().chain(["pods", "failures", "status", "nodes"])));
             let observer = self.clone();
             self.tasks.spawn(async move {
@@ -61,9 +61,9 @@ impl Observer {
     async fn until_unread(&self) {
         loop {
             tokio::time::sleep(UNREAD_CHECK).await;
-            let mut known = self.lock();
-            if !known.subscriptions.has_readers(&Interest::Scaling) {
-                known.cluster.digest = None;
+            let mut caches = self.lock();
+            if !caches.subscriptions.has_readers(&Subscription::Scaling) {
+                caches.cluster.digest = None;
                 return;
             }
         }
@@ -105,8 +105,8 @@ impl Observer {
         let Watch { name, needed, config } = watch;
         let mut changes = std::pin::pin!(watcher::watcher(api, config).backoff(self.watch_backoff()));
         while let Some(change) = changes.next().await {
-            let known = &mut *self.lock();
-            let Some(digest) = &mut known.cluster.digest else { return };
+            let caches = &mut *self.lock();
+            let Some(digest) = &mut caches.cluster.digest else { return };
             let is_news = match change {
                 Ok(change @ watcher::Event::InitDone) => take(digest, change) | digest.listed(name),
                 Ok(change) => take(digest, change),
@@ -121,7 +121,7 @@ impl Observer {
                 }
             };
             if is_news {
-                known.subscriptions.notify(&Interest::Scaling);
+                caches.subscriptions.notify(&Subscription::Scaling);
             }
         }
     }

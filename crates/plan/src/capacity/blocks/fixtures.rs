@@ -8,7 +8,7 @@ use slicekeeper_wire::ResourceId;
 
 use super::{Layout, Part};
 use crate::capacity::fixtures::{id, put, supply, v6e, with};
-use crate::pass::{Claimant, Notice, ObjectKey, Posted, Snapshot};
+use crate::reconcile::{Claimant, Entry, Indexed, ObjectKey, Snapshot};
 use crate::testing::{now, object};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,16 +35,16 @@ pub(crate) fn sub_block_id(block: usize, sub_block: usize) -> ResourceId {
 /// The reservation `all`, which the object `ml/all` tracks. Each block is a string with a character for each sub-block:
 /// `.` free, `#` full, `+` half used, `!` free and degraded, `p` free and pending, `P` full and pending, `M` in
 /// maintenance.
-pub(crate) fn world(chip: Chip, blocks: &[&str]) -> Snapshot {
-    let mut world = Snapshot::default();
+pub(crate) fn cache(chip: Chip, blocks: &[&str]) -> Snapshot {
+    let mut cache = Snapshot::default();
     let (hosts, chips_per_host) = chip.geometry();
     let (mut total, mut used) = (0, 0);
     for (block, cells) in blocks.iter().enumerate() {
-        put(&mut world, &format!("reservations/all/reservationBlocks/b{block}"), json!({}));
+        put(&mut cache, &format!("reservations/all/reservationBlocks/b{block}"), json!({}));
         for (index, cell) in cells.chars().enumerate() {
             let sub_block = sub_block(hosts, cell);
             (total, used) = (total + hosts, used + sub_block["inUseHostCount"].as_u64().unwrap() as u32);
-            put(&mut world, &sub_block_id(block, index).to_string(), sub_block);
+            put(&mut cache, &sub_block_id(block, index).to_string(), sub_block);
         }
     }
     let mut reservation = v6e(total * chips_per_host, used * chips_per_host);
@@ -52,9 +52,9 @@ pub(crate) fn world(chip: Chip, blocks: &[&str]) -> Snapshot {
     if chip == Chip::Ironwood {
         reservation = with(reservation, "aggregateReservation/vmFamily", json!("VM_FAMILY_CLOUD_TPU_POD_SLICE_TPU7X"));
     }
-    put(&mut world, "reservations/all", reservation);
-    world.reservations = [object("all", "{zone: us-east5-b, existing: {name: all}}")].into();
-    world
+    put(&mut cache, "reservations/all", reservation);
+    cache.reservations = [object("all", "{zone: us-east5-b, existing: {name: all}}")].into();
+    cache
 }
 
 pub(crate) fn sub_block(hosts: u32, cell: char) -> Value {
@@ -75,18 +75,18 @@ pub(crate) fn sub_block(hosts: u32, cell: char) -> Value {
     json!({"count": hosts, "inUseHostCount": used, "healthInfo": health, "reservationSubBlockMaintenance": maintenance})
 }
 
-pub(crate) fn layout(world: &Snapshot) -> Arc<Layout> {
-    supply(world, "all").layout().unwrap().clone()
+pub(crate) fn layout(cache: &Snapshot) -> Arc<Layout> {
+    supply(cache, "all").layout().unwrap().clone()
 }
 
-/// A notice of the object `ml/NAME`.
-pub(crate) fn posted(kind: Kind, name: &str, notice: Notice) -> Posted {
+/// An entry of the object `ml/NAME`.
+pub(crate) fn indexed(kind: Kind, name: &str, entry: Entry) -> Indexed {
     let key = ObjectKey { kind, namespace: "ml".into(), name: name.into() };
-    Posted { by: Claimant { key, priority: 0, created: now() }, notice }
+    Indexed { by: Claimant { key, priority: 0, created: now() }, entry }
 }
 
-pub(crate) fn put_operation(world: &mut Snapshot, target: &ResourceId, mut operation: Value) {
+pub(crate) fn put_operation(cache: &mut Snapshot, target: &ResourceId, mut operation: Value) {
     let all = slicekeeper_wire::Collection::operations_on(target);
     operation["name"] = "operation-1".into();
-    world.insert(&all.id("operation-1"), slicekeeper_wire::Resource::parse(&all, operation).unwrap());
+    cache.insert(&all.id("operation-1"), slicekeeper_wire::Resource::parse(&all, operation).unwrap());
 }

@@ -10,10 +10,10 @@ use slicekeeper_wire::compute::{
 };
 use slicekeeper_wire::{Collection, ResourceId, Typed};
 
-use super::{Part, Upkeep};
+use super::{Maintenance, Part};
 use crate::capacity::Stock;
 use crate::catalog::{self, Generation};
-use crate::pass::{Blocker, Halt, Look};
+use crate::reconcile::{Blocker, Context, Halt};
 
 /// Each block costs a list of its own.
 const MOST_BLOCKS: usize = 64;
@@ -35,7 +35,7 @@ pub(crate) struct Layout {
 pub(super) struct Block {
     pub(super) name: String,
     pub(super) health: HealthStatus,
-    pub(super) upkeep: Option<Upkeep>,
+    pub(super) maintenance: Option<Maintenance>,
     /// Its place in [`Layout::sub_blocks`].
     pub(super) range: Range<usize>,
 }
@@ -48,7 +48,7 @@ pub(crate) struct SubBlock {
     pub(crate) used_hosts: u32,
     pub(crate) degraded_hosts: u32,
     pub(crate) degraded: bool,
-    pub(crate) upkeep: Option<Upkeep>,
+    pub(crate) maintenance: Option<Maintenance>,
     /// Not being made or deleted.
     pub(super) ready: bool,
     /// The topologies that Google says it has no room for, whatever its number of free hosts.
@@ -59,24 +59,24 @@ pub(crate) struct SubBlock {
 
 impl Layout {
     /// `None`, at no cost, unless the reservation is in All Capacity mode.
-    pub(crate) fn read(id: &ResourceId, reservation: &Reservation, look: &Look) -> Result<Option<Arc<Self>>, Halt> {
+    pub(crate) fn read(id: &ResourceId, reservation: &Reservation, ctx: &Context) -> Result<Option<Arc<Self>>, Halt> {
         if reservation.advanced_deployment_control.reservation_operational_mode != OperationalMode::AllCapacity {
             return Ok(None);
         }
-        look.layout(id, || Self::list(id, reservation, look)).map(Some)
+        ctx.layout(id, || Self::list(id, reservation, ctx)).map(Some)
     }
 
-    fn list(id: &ResourceId, reservation: &Reservation, look: &Look) -> Result<Self, Halt> {
-        let mut listed = look.list::<ReservationBlock>(&Collection::blocks(id))?;
+    fn list(id: &ResourceId, reservation: &Reservation, ctx: &Context) -> Result<Self, Halt> {
+        let mut listed = ctx.list::<ReservationBlock>(&Collection::blocks(id))?;
         if listed.len() > MOST_BLOCKS {
             let message =
                 format!("{} has {} blocks, and slicekeeper reads up to {MOST_BLOCKS}", id.name(), listed.len());
             return Err(Blocker::new(Cause::Unknown, message).remedy("name a block in place of placement").into());
         }
         listed.sort_by(|a, b| a.name.cmp(&b.name));
-        // Every list is asked for before the first can halt the pass.
+        // Every list is asked for before the first can halt the reconcile.
         let homes = listed.iter().map(|block| Collection::sub_blocks(&Collection::blocks(id).id(&block.name)));
-        let lists: Vec<_> = homes.map(|home| (look.list_shared(&home), home)).collect();
+        let lists: Vec<_> = homes.map(|home| (ctx.list_shared(&home), home)).collect();
 
         let (mut blocks, mut sub_blocks) = (Vec::new(), Vec::new());
         for (block, (list, home)) in listed.into_iter().zip(lists) {
@@ -85,7 +85,10 @@ impl Layout {
             items.sort_by_key(|item| &item.name);
             sub_blocks.extend(items.into_iter().map(|item| SubBlock::new(&block.name, &home, item)));
             blocks.push(Block {
-                upkeep: Upkeep::of(&block.reservation_maintenance, degraded_hosts(sub_blocks.iter().skip(first))),
+                maintenance: Maintenance::of(
+                    &block.reservation_maintenance,
+                    degraded_hosts(sub_blocks.iter().skip(first)),
+                ),
                 name: block.name,
                 health: block.health_info.health_status,
                 range: first..sub_blocks.len(),
@@ -172,7 +175,7 @@ impl SubBlock {
                 || health.degraded_host_count > 0
                 || health.degraded_infra_count > 0,
             // Where all hosts are down at once, it is no repair.
-            upkeep: Upkeep::of(
+            maintenance: Maintenance::of(
                 &item.reservation_sub_block_maintenance,
                 health.degraded_host_count.min(item.count.saturating_sub(1)),
             ),
@@ -183,7 +186,7 @@ impl SubBlock {
     }
 
     pub(crate) fn is_in_maintenance(&self) -> bool {
-        self.upkeep.is_some_and(|it| it.ongoing)
+        self.maintenance.is_some_and(|it| it.ongoing)
     }
 
     /// Degraded, and not merely for the length of its maintenance.

@@ -2,31 +2,31 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`layout`], [`upkeep`] | what Google says of blocks and sub-blocks |
-//! | [`notices`] | what objects tell each other about them |
+//! | [`layout`], [`maintenance`] | what Google says of blocks and sub-blocks |
+//! | [`entries`] | what objects tell each other about them |
 //! | [`room`] | placement, as arithmetic |
-//! | [`floor`] | placement for everyone in a reservation's queue |
+//! | [`placer`] | placement for everyone in a reservation's queue |
 //! | [`tenant`] | the part that each replica of a slice or pool plays |
 //! | [`status`] | the bounded report |
 
+mod entries;
 #[cfg(test)]
 pub(crate) mod fixtures;
-mod floor;
 mod layout;
-mod notices;
+mod maintenance;
 mod part;
+mod placer;
 mod room;
 mod status;
 mod tenant;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 
-pub(super) use floor::Floor;
+pub(crate) use entries::{Outage, OutageKind, Placement, PlacementPhase, Report, Yields};
+pub(crate) use entries::{Outages, Placements};
 pub(crate) use layout::{Layout, SubBlock, degraded_hosts, not_all_capacity};
-pub(crate) use notices::{Outage, OutageKind, Report, Seat, Tenure, Yields};
-pub(crate) use notices::{Outages, Seats};
+pub(crate) use maintenance::Maintenance;
 pub(crate) use part::Part;
+pub(super) use placer::Placer;
 pub(crate) use room::Ask;
-pub(crate) use tenant::{Applicant, Occupant, Seating};
-pub(crate) use upkeep::Upkeep;
+pub(crate) use tenant::{BoundReplica, PendingReplica, PlacementState};

@@ -36,13 +36,13 @@ pub(super) struct Siblings {
 }
 
 #[derive(Clone)]
-pub(super) struct Room {
+pub(super) struct FreeCapacity {
     layout: Arc<Layout>,
     /// For each sub-block of the layout. None are free on one that cannot be used.
     free: Vec<u32>,
 }
 
-impl Room {
+impl FreeCapacity {
     pub(super) fn new(layout: &Arc<Layout>, free: impl Fn(&SubBlock) -> u32) -> Self {
         let free = layout.sub_blocks.iter().map(|it| if it.ready && !it.is_broken() { free(it) } else { 0 }).collect();
         Self { layout: layout.clone(), free }

@@ -4,7 +4,7 @@ use slicekeeper_api::{BlockStatus, SubBlockState, SubBlockStatus};
 use slicekeeper_wire::compute::HealthStatus;
 
 use super::layout::Block;
-use super::{Layout, SubBlock, Upkeep};
+use super::{Layout, Maintenance, SubBlock};
 
 const MOST_DETAILS_OF_A_BLOCK: usize = 16;
 const MOST_DETAILS: usize = 160;
@@ -19,7 +19,7 @@ impl Layout {
         let all = self.sub_blocks.get(block.range.clone()).unwrap_or_default();
         let sum = |count: fn(&SubBlock) -> u32| all.iter().map(count).fold(0, u32::saturating_add);
         let mut shown: Vec<_> = all.iter().collect();
-        shown.sort_by_key(|it| (!it.degraded, !it.is_in_maintenance(), it.upkeep.is_none()));
+        shown.sort_by_key(|it| (!it.degraded, !it.is_in_maintenance(), it.maintenance.is_none()));
         shown.truncate(details);
         shown.sort_by_key(|it| &it.part);
         let degraded = sum(|it| it.degraded.into());
@@ -32,7 +32,7 @@ impl Layout {
             degraded_sub_blocks: degraded,
             map: Some(all.iter().map(|it| state(it).symbol()).collect()),
             sub_blocks: shown.into_iter().map(sub_block_status).collect(),
-            upcoming_maintenance: Upkeep::next(all).or(block.upkeep).map(Upkeep::window),
+            upcoming_maintenance: Maintenance::next(all).or(block.maintenance).map(Maintenance::window),
         }
     }
 }
@@ -44,7 +44,7 @@ fn sub_block_status(it: &SubBlock) -> SubBlockStatus {
         hosts: it.hosts,
         used_hosts: it.used_hosts,
         degraded_hosts: it.degraded_hosts,
-        maintenance: it.upkeep.map(Upkeep::state),
+        maintenance: it.maintenance.map(Maintenance::state),
     }
 }
 

@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 use slicekeeper_wire::ResourceId;
 use slicekeeper_wire::compute::Instance;
 
-use super::notices::under_maintenance;
-use super::room::Room;
-use super::{Ask, Layout, Outages, Part, SubBlock, Tenure, Yields};
+use super::entries::under_maintenance;
+use super::room::FreeCapacity;
+use super::{Ask, Layout, Outages, Part, PlacementPhase, SubBlock, Yields};
 use crate::capacity::{Queue, ReservationPath, Supply};
 use crate::catalog;
-use crate::pass::{Blocker, Board, Notice};
+use crate::reconcile::{Blocker, ClaimIndex, Entry};
 
 /// What the cloud cannot hold about a replica's place. Without it, the replica is placed anew and queues like any other.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Seating {
+pub(crate) struct PlacementState {
     /// The place and the chips that its next group or pool has been given. Once that exists, its affinity says so.
     #[serde(skip_serializing_if = "Option::is_none")]
     given: Option<(Part, u32)>,
@@ -26,7 +26,7 @@ pub(crate) struct Seating {
     released: Vec<Part>,
 }
 
-impl Seating {
+impl PlacementState {
     pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -45,19 +45,20 @@ impl Seating {
     }
 
     /// Hosts that stay a replica's own while it has no VMs on them.
-    fn keep(&self, part: &Part, chips: u32, starting: bool) -> Vec<Tenure> {
+    fn keep(&self, part: &Part, chips: u32, starting: bool) -> Vec<PlacementPhase> {
         let is_vacated = self.released.iter().any(|it| part.contains(it));
-        let kept = (part.block.is_some() && !is_vacated).then(|| Tenure::Kept { part: part.clone(), chips, starting });
+        let kept =
+            (part.block.is_some() && !is_vacated).then(|| PlacementPhase::Kept { part: part.clone(), chips, starting });
         kept.into_iter().chain(self.release(chips)).collect()
     }
 
-    fn release(&self, chips: u32) -> Option<Tenure> {
-        self.is_released().then(|| Tenure::Released { from: self.released.clone(), chips })
+    fn release(&self, chips: u32) -> Option<PlacementPhase> {
+        self.is_released().then(|| PlacementPhase::Released { from: self.released.clone(), chips })
     }
 
     /// Whether VMs may be asked for on `part`, as far as maintenance goes.
-    fn check_open(&self, layout: &Layout, part: &Part, board: &dyn Board) -> Result<(), Blocker> {
-        let outages = Outages::read(&layout.reservation, board);
+    fn check_open(&self, layout: &Layout, part: &Part, claim_index: &dyn ClaimIndex) -> Result<(), Blocker> {
+        let outages = Outages::read(&layout.reservation, claim_index);
         let is_down = |part: &&Part| layout.sub_block(part).is_some_and(|it| outages.is_down(it));
         let awaited = self.released.iter().filter(|part| is_down(part) || outages.is_planned(part));
         let mut awaited: Vec<_> = awaited.chain([part].into_iter().filter(is_down)).collect();
@@ -67,7 +68,7 @@ impl Seating {
 }
 
 /// A group or pool that exists.
-pub(crate) struct Occupant {
+pub(crate) struct BoundReplica {
     layout: Arc<Layout>,
     holder: ResourceId,
     /// What its affinity names.
@@ -77,7 +78,7 @@ pub(crate) struct Occupant {
     on: BTreeMap<Part, u32>,
 }
 
-impl Occupant {
+impl BoundReplica {
     /// `running` is its chips. The VMs matter only where the affinity names no sub-block.
     pub(crate) fn new(
         layout: &Arc<Layout>,
@@ -100,14 +101,19 @@ impl Occupant {
     }
 
     /// `starting` is `None` where the hosts that it does not use are not its own.
-    pub(crate) fn notices(&self, seating: &Seating, yields: Yields, starting: Option<bool>) -> Vec<Notice> {
+    pub(crate) fn entries(
+        &self,
+        placement_state: &PlacementState,
+        yields: Yields,
+        starting: Option<bool>,
+    ) -> Vec<Entry> {
         let lacking = self.on.values().fold(self.ask.chips, |chips, used| chips.saturating_sub(*used));
-        let mut tenures = match starting.filter(|_| lacking > 0) {
-            Some(starting) => seating.keep(&self.part, lacking, starting),
-            None => seating.release(lacking).into_iter().collect(),
+        let mut phases = match starting.filter(|_| lacking > 0) {
+            Some(starting) => placement_state.keep(&self.part, lacking, starting),
+            None => placement_state.release(lacking).into_iter().collect(),
         };
-        tenures.extend((!self.on.is_empty()).then(|| Tenure::Taken { on: self.on.clone(), yields }));
-        tenures.into_iter().map(|tenure| self.layout.seat(&self.holder, tenure)).collect()
+        phases.extend((!self.on.is_empty()).then(|| PlacementPhase::Taken { on: self.on.clone(), yields }));
+        phases.into_iter().map(|phase| self.layout.seat(&self.holder, phase)).collect()
     }
 
     /// The sub-blocks that it runs on, or else is bound to.
@@ -122,34 +128,38 @@ impl Occupant {
 
     /// Whether Google has healthy, free hosts for it where it is bound.
     pub(crate) fn has_room(&self) -> bool {
-        Room::reported(&self.layout).holds(&self.ask, &self.part)
+        FreeCapacity::reported(&self.layout).holds(&self.ask, &self.part)
     }
 
     /// If a rollout asks it to leave, notes where from and says why it is down.
-    pub(crate) fn evict(&self, seating: &mut Seating, board: &dyn Board) -> Option<Blocker> {
-        let outages = Outages::read(&self.layout.reservation, board);
+    pub(crate) fn evict(&self, placement_state: &mut PlacementState, claim_index: &dyn ClaimIndex) -> Option<Blocker> {
+        let outages = Outages::read(&self.layout.reservation, claim_index);
         if !self.on.keys().any(|part| outages.evicts(part)) {
             return None;
         }
         // Fewer and fewer of them show while its VMs are deleted.
-        if !self.on.keys().all(|part| seating.released.contains(part)) {
-            seating.released = self.on.keys().cloned().collect();
+        if !self.on.keys().all(|part| placement_state.released.contains(part)) {
+            placement_state.released = self.on.keys().cloned().collect();
         }
-        Some(under_maintenance(&seating.released))
+        Some(under_maintenance(&placement_state.released))
     }
 
     /// Keeps its place for a successor, since a pool is deleted to release it.
-    pub(crate) fn bequeath(&self, seating: &mut Seating) {
-        seating.given = Some((self.part.clone(), self.ask.chips));
+    pub(crate) fn hand_over(&self, placement_state: &mut PlacementState) {
+        placement_state.given = Some((self.part.clone(), self.ask.chips));
     }
 
     /// Whether its successor has been given the very place that it has.
-    pub(crate) fn stays(&self, seating: &Seating) -> bool {
-        seating.given.as_ref().is_some_and(|(part, _)| *part == self.part)
+    pub(crate) fn stays(&self, placement_state: &PlacementState) -> bool {
+        placement_state.given.as_ref().is_some_and(|(part, _)| *part == self.part)
     }
 
-    pub(crate) fn check_open(&self, seating: &Seating, board: &dyn Board) -> Result<(), Blocker> {
-        seating.check_open(&self.layout, &self.part, board)
+    pub(crate) fn check_open(
+        &self,
+        placement_state: &PlacementState,
+        claim_index: &dyn ClaimIndex,
+    ) -> Result<(), Blocker> {
+        placement_state.check_open(&self.layout, &self.part, claim_index)
     }
 
     /// Why it is down, if Google is maintaining the hosts under it.
@@ -159,15 +169,19 @@ impl Occupant {
     }
 
     /// What to do about a fault while the host of one of these groups' VMs is being reported.
-    pub(crate) fn await_report(&self, is_own: impl Fn(&ResourceId) -> bool, board: &dyn Board) -> Option<String> {
-        let outages = Outages::read(&self.layout.reservation, board);
+    pub(crate) fn await_report(
+        &self,
+        is_own: impl Fn(&ResourceId) -> bool,
+        claim_index: &dyn ClaimIndex,
+    ) -> Option<String> {
+        let outages = Outages::read(&self.layout.reservation, claim_index);
         let (by, _) = outages.reports().find(|(_, report)| report.group.as_ref().is_some_and(&is_own))?;
-        Some(format!("wait for {}, which deleting the VM would void", board.name(by)))
+        Some(format!("wait for {}, which deleting the VM would void", claim_index.name(by)))
     }
 }
 
 /// A group or pool that is yet to be built.
-pub(crate) struct Applicant {
+pub(crate) struct PendingReplica {
     layout: Arc<Layout>,
     holder: ResourceId,
     /// What the spec names.
@@ -175,27 +189,32 @@ pub(crate) struct Applicant {
     /// The spec leaves the choice to placement.
     placed: bool,
     ask: Ask,
-    /// The place that was remembered when the pass began, which is the one that its requests name.
+    /// The place that was remembered when the reconcile began, which is the one that its requests name.
     place: Option<Part>,
 }
 
-impl Applicant {
+impl PendingReplica {
     /// `None` unless the reservation is in All Capacity mode.
-    pub(crate) fn new(supply: &Supply, holder: &ResourceId, ask: Ask, seating: &Seating) -> Option<Self> {
+    pub(crate) fn new(
+        supply: &Supply,
+        holder: &ResourceId,
+        ask: Ask,
+        placement_state: &PlacementState,
+    ) -> Option<Self> {
         let (layout, binding) = (supply.layout()?.clone(), &supply.binding);
         let (holder, path, placed) = (holder.clone(), binding.path.clone(), binding.placement.is_some());
-        let mut applicant = Self { layout, holder, path, placed, ask, place: None };
-        applicant.place = applicant.place_in(seating);
-        Some(applicant)
+        let mut pending = Self { layout, holder, path, placed, ask, place: None };
+        pending.place = pending.place_in(placement_state);
+        Some(pending)
     }
 
     /// A remembered place lapses when the spec or the health of the hosts changes.
-    fn place_in(&self, seating: &Seating) -> Option<Part> {
+    fn place_in(&self, placement_state: &PlacementState) -> Option<Part> {
         let named = Part::named_by(&self.path);
         if !self.placed {
             return Some(named);
         }
-        let (part, chips) = seating.given.as_ref()?;
+        let (part, chips) = placement_state.given.as_ref()?;
         let exists = part.block.is_some() && !self.layout.within(part).is_empty();
         let is_broken = self.layout.sub_block(part).is_some_and(SubBlock::is_broken);
         (*chips == self.ask.chips && named.contains(part) && exists && !is_broken).then(|| part.clone())
@@ -211,23 +230,28 @@ impl Applicant {
     }
 
     /// `may_ask` is false for a request that could not be sent, which holds up nobody.
-    pub(crate) fn notices(&self, seating: &Seating, may_ask: bool, moving: bool) -> Vec<Notice> {
-        let wanted = || Tenure::Wanted { ask: self.ask.clone(), within: Part::named_by(&self.path), moving };
-        let tenures = match self.place_in(seating) {
+    pub(crate) fn entries(&self, placement_state: &PlacementState, may_ask: bool, moving: bool) -> Vec<Entry> {
+        let wanted = || PlacementPhase::Wanted { ask: self.ask.clone(), within: Part::named_by(&self.path), moving };
+        let phases = match self.place_in(placement_state) {
             _ if !may_ask => Vec::new(),
-            Some(part) => seating.keep(&part, self.ask.chips, false),
-            None => seating.release(self.ask.chips).into_iter().chain([wanted()]).collect(),
+            Some(part) => placement_state.keep(&part, self.ask.chips, false),
+            None => placement_state.release(self.ask.chips).into_iter().chain([wanted()]).collect(),
         };
-        tenures.into_iter().map(|tenure| self.layout.seat(&self.holder, tenure)).collect()
+        phases.into_iter().map(|phase| self.layout.seat(&self.holder, phase)).collect()
     }
 
-    /// Whether it can be built now. False where it takes its place in this pass, and is built in the next, once the
+    /// Whether it can be built now. False where it takes its place in this reconcile, and is built in the next, once the
     /// place is on record.
-    pub(crate) fn settle(&self, queue: &Queue, seating: &mut Seating, board: &dyn Board) -> Result<bool, Blocker> {
+    pub(crate) fn settle(
+        &self,
+        queue: &Queue,
+        placement_state: &mut PlacementState,
+        claim_index: &dyn ClaimIndex,
+    ) -> Result<bool, Blocker> {
         match &self.place {
-            Some(part) => seating.check_open(&self.layout, part, board).map(|()| true),
+            Some(part) => placement_state.check_open(&self.layout, part, claim_index).map(|()| true),
             None => {
-                seating.given = Some((queue.seat(&self.holder)?, self.ask.chips));
+                placement_state.given = Some((queue.seat(&self.holder)?, self.ask.chips));
                 Ok(false)
             }
         }

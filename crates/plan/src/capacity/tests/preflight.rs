@@ -5,18 +5,18 @@ use slicekeeper_api::Cause;
 
 use crate::capacity::fixtures::*;
 use crate::catalog::{self, Api};
-use crate::pass::Snapshot;
+use crate::reconcile::Snapshot;
 use crate::testing::now;
 
-fn preflight(world: &Snapshot, path: &str, accelerator: &str) -> Result<(), (Cause, String)> {
+fn preflight(cache: &Snapshot, path: &str, accelerator: &str) -> Result<(), (Cause, String)> {
     let shape = catalog::resolve(accelerator, None, None).unwrap().shape;
-    let checked = supply(world, path).preflight(&shape, shape.local_ssd_count(), Api::Gke, now());
+    let checked = supply(cache, path).preflight(&shape, shape.local_ssd_count(), Api::Gke, now());
     checked.map_err(|blocker| (blocker.cause, blocker.message))
 }
 
 #[track_caller]
-fn assert_refused(world: &Snapshot, accelerator: &str, cause: Cause, words: &str) {
-    let (found, message) = preflight(world, "v6e", accelerator).unwrap_err();
+fn assert_refused(cache: &Snapshot, accelerator: &str, cause: Cause, words: &str) {
+    let (found, message) = preflight(cache, "v6e", accelerator).unwrap_err();
     assert!(found == cause && message.contains(words), "{found}: {message}");
 }
 
@@ -25,9 +25,9 @@ fn reserved(reservation: Value) -> Snapshot {
 }
 
 fn requested(reservation: Option<Value>, request: Value) -> Snapshot {
-    let mut world = reservation.map(reserved).unwrap_or_default();
-    put(&mut world, "futureReservations/order", request);
-    world
+    let mut cache = reservation.map(reserved).unwrap_or_default();
+    put(&mut cache, "futureReservations/order", request);
+    cache
 }
 
 #[test]
@@ -80,9 +80,9 @@ fn sharing_is_judged_by_the_project_number() {
     let shared_with = |number: &str| {
         let settings = json!({"shareType": "SPECIFIC_PROJECTS", "projectMap": {number: {"projectId": number}}});
         let reservation = with(v6e(16, 0), "shareSettings", settings);
-        let mut world = world_with("projects/owner/zones/us-east5-b/reservations/v6e", reservation);
-        put_project(&mut world, "demo-project", "111");
-        preflight(&world, "projects/owner/reservations/v6e", "tpu-v6e-16").map_err(|(cause, _)| cause)
+        let mut cache = world_with("projects/owner/zones/us-east5-b/reservations/v6e", reservation);
+        put_project(&mut cache, "demo-project", "111");
+        preflight(&cache, "projects/owner/reservations/v6e", "tpu-v6e-16").map_err(|(cause, _)| cause)
     };
     assert_eq!((shared_with("111"), shared_with("222")), (Ok(()), Err(Cause::ReservationNotShared)));
 }
@@ -111,13 +111,13 @@ fn a_reservation_that_google_does_not_delete_outlives_its_request() {
 
 #[test]
 fn a_cancelled_request_for_the_same_name_does_not_move_the_end() {
-    let mut world = requested(Some(v6e(16, 0)), request("FULFILLED", -9, 9));
-    put(&mut world, "futureReservations/again", request("CANCELLED", 9, 99));
-    assert_eq!(supply(&world, "v6e").end(), "2027-01-04T21:00:00Z".parse().ok());
+    let mut cache = requested(Some(v6e(16, 0)), request("FULFILLED", -9, 9));
+    put(&mut cache, "futureReservations/again", request("CANCELLED", 9, 99));
+    assert_eq!(supply(&cache, "v6e").end(), "2027-01-04T21:00:00Z".parse().ok());
 }
 
 #[test]
 fn a_request_that_will_be_too_small_says_so_before_it_starts() {
-    let world = requested(None, request("APPROVED", 24, 48));
-    assert_refused(&world, "tpu-v6e-64", Cause::ReservationNotReady, "will hold 16 chips, and this needs 64");
+    let cache = requested(None, request("APPROVED", 24, 48));
+    assert_refused(&cache, "tpu-v6e-64", Cause::ReservationNotReady, "will hold 16 chips, and this needs 64");
 }

@@ -9,7 +9,7 @@ pub(crate) mod google;
 use slicekeeper_api::{Cause, Evidence, Pending};
 
 use super::quota;
-use crate::pass::Blocker;
+use crate::reconcile::Blocker;
 
 const FAILED: &str = "the scale-up failed";
 

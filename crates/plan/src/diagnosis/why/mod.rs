@@ -11,7 +11,7 @@ use slicekeeper_api::{CapacityReservation, Cause, Evidence, ReservedNodePool};
 
 pub use object::Reported;
 
-use crate::pass::Blocker;
+use crate::reconcile::Blocker;
 
 /// The objects that the person who asks may read.
 #[derive(Default)]

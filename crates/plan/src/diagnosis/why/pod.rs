@@ -9,7 +9,7 @@ use crate::cluster::{
 };
 use crate::diagnosis::autoscaler::NotTriggerScaleUp;
 use crate::diagnosis::scale_up::cluster::of_pod;
-use crate::pass::{Blocker, ObjectKey};
+use crate::reconcile::{Blocker, ObjectKey};
 
 /// A pool, held against one pod.
 struct Candidate<'a> {

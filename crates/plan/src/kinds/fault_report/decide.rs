@@ -7,20 +7,20 @@ use slicekeeper_wire::compute::{self, FaultReason, InstanceStatus};
 use slicekeeper_wire::{Operation, ResourceId, Write};
 
 use super::observe::{self, Observed};
-use super::{Decision, Pass};
+use super::{Decision, Input};
 use crate::capacity::blocks::Outages;
 use crate::kinds::one_shot::{self, Target, finish};
-use crate::pass::{Blocker, Board, Outcome, Purpose, Step, in_seconds};
+use crate::reconcile::{Blocker, ClaimIndex, Outcome, Purpose, Step, in_seconds};
 
 /// A report waits while 2 in 100 of the reservation's hosts are out, or this many if that is more.
 const LEAST_CAP: u32 = 2;
 const HOSTS_FOR_EACH_ONE_OUT: u32 = 50;
 
-pub(super) fn decide(pass: &Pass, observed: &Observed, board: &dyn Board) -> Decision {
-    let (spec, name) = (&pass.object.spec, observed.id.name());
-    let mut decision = Decision::new(pass, Outcome::Working(format!("reporting the host of {name}")));
-    decision.memory.sending = false;
-    decision.status = pass.object.status.clone().unwrap_or_default();
+pub(super) fn decide(input: &Input, observed: &Observed, claim_index: &dyn ClaimIndex) -> Decision {
+    let (spec, name) = (&input.object.spec, observed.id.name());
+    let mut decision = Decision::new(input, Outcome::Working(format!("reporting the host of {name}")));
+    decision.state.sending = false;
+    decision.status = input.object.status.clone().unwrap_or_default();
     // After the report the VM may leave its host, so the place stays as it was first reported.
     if let Some(sub_block) = observed.sub_block().filter(|_| decision.status.sub_block.is_none()) {
         decision.status.chips = Some(observed.layout.chips_per_host);
@@ -28,21 +28,21 @@ pub(super) fn decide(pass: &Pass, observed: &Observed, board: &dyn Board) -> Dec
         decision.status.sub_block.clone_from(&sub_block.part.sub_block);
     }
     match &observed.operation {
-        Some(operation) => follow(pass, name, operation, &mut decision),
-        None if observed.is_in_flight(pass) => {}
+        Some(operation) => follow(input, name, operation, &mut decision),
+        None if observed.is_in_flight(input) => {}
         None if decision.status.operation.is_some() => {
             let message = format!("Google took the report on the host of {name}, and no longer says what came of it");
             finish(&mut decision, Outcome::Ready(message));
         }
-        None if pass.now >= spec.not_after => {
+        None if input.now >= spec.not_after => {
             finish(&mut decision, one_shot::too_late(spec.not_after, "Google shows no report on this VM"));
         }
         // It ends here, or it would be sent by surprise once the time is near enough.
-        None if pass.now < observe::earliest(pass) => finish(&mut decision, Outcome::Blocked(too_far_ahead())),
+        None if input.now < observe::earliest(input) => finish(&mut decision, Outcome::Blocked(too_far_ahead())),
         None => {
             decision.wake_at(spec.not_after);
-            match check_vm(pass, observed).and_then(|()| check_cap(pass, observed, board)) {
-                Ok(()) => send(pass, &observed.id, &mut decision),
+            match check_vm(input, observed).and_then(|()| check_cap(input, observed, claim_index)) {
+                Ok(()) => send(input, &observed.id, &mut decision),
                 Err(blocker) => decision.outcome = Outcome::Blocked(blocker),
             }
         }
@@ -50,10 +50,10 @@ pub(super) fn decide(pass: &Pass, observed: &Observed, board: &dyn Board) -> Dec
     decision
 }
 
-pub(super) fn offline(pass: &Pass, target: Option<&Target>) -> Decision {
-    let mut decision = one_shot::offline(pass, pass.object.spec.not_after);
-    decision.warnings.extend((pass.now < observe::earliest(pass)).then(|| too_far_ahead().message));
-    target.into_iter().for_each(|target| send(pass, &observe::vm_id(pass, target), &mut decision));
+pub(super) fn offline(input: &Input, target: Option<&Target>) -> Decision {
+    let mut decision = one_shot::offline(input, input.object.spec.not_after);
+    decision.warnings.extend((input.now < observe::earliest(input)).then(|| too_far_ahead().message));
+    target.into_iter().for_each(|target| send(input, &observe::vm_id(input, target), &mut decision));
     decision
 }
 
@@ -62,13 +62,13 @@ fn too_far_ahead() -> Blocker {
         .remedy("create a new report with a notAfter within 24 hours")
 }
 
-fn follow(pass: &Pass, name: &str, operation: &Operation, decision: &mut Decision) {
+fn follow(input: &Input, name: &str, operation: &Operation, decision: &mut Decision) {
     decision.status.operation = Some(operation.id.name().to_owned());
     decision.status.report_time = operation.started.map(in_seconds);
     if !operation.done {
         return;
     }
-    decision.status.completion_time = Some(in_seconds(pass.now));
+    decision.status.completion_time = Some(in_seconds(input.now));
     let outcome = match &operation.error {
         None => Outcome::Ready(format!("Google has taken the host of {name} out for repair")),
         Some(error) => {
@@ -81,8 +81,8 @@ fn follow(pass: &Pass, name: &str, operation: &Operation, decision: &mut Decisio
     finish(decision, outcome);
 }
 
-fn check_vm(pass: &Pass, observed: &Observed) -> Result<(), Blocker> {
-    let (name, number) = (observed.id.name(), &pass.object.spec.instance_id);
+fn check_vm(input: &Input, observed: &Observed) -> Result<(), Blocker> {
+    let (name, number) = (observed.id.name(), &input.object.spec.instance_id);
     let Some(vm) = &observed.vm else {
         return Err(match observed.has_namesake {
             true => Blocker::new(
@@ -105,11 +105,11 @@ fn check_vm(pass: &Pass, observed: &Observed) -> Result<(), Blocker> {
 }
 
 /// Google limits nothing, and gives no spare for a host that is out.
-fn check_cap(pass: &Pass, observed: &Observed, board: &dyn Board) -> Result<(), Blocker> {
+fn check_cap(input: &Input, observed: &Observed, claim_index: &dyn ClaimIndex) -> Result<(), Blocker> {
     let layout = &observed.layout;
-    let others = Outages::read(&layout.reservation, board).without(&pass.key);
+    let others = Outages::read(&layout.reservation, claim_index).without(&input.key);
     if let Some((by, _)) = others.reports().find(|(_, report)| report.vm == observed.id) {
-        let message = format!("{} is reporting the same host", board.name(by));
+        let message = format!("{} is reporting the same host", claim_index.name(by));
         return Err(Blocker::new(Cause::Queued, message).remedy("wait for that report, which counts for both"));
     }
     let hosts = layout.sub_blocks.iter().map(|it| it.hosts).fold(0, u32::saturating_add);
@@ -124,8 +124,8 @@ fn check_cap(pass: &Pass, observed: &Observed, board: &dyn Board) -> Result<(), 
     Err(Blocker::new(Cause::ReservationDegraded, message))
 }
 
-fn send(pass: &Pass, vm: &ResourceId, decision: &mut Decision) {
-    let spec = &pass.object.spec;
+fn send(input: &Input, vm: &ResourceId, decision: &mut Decision) {
+    let spec = &input.object.spec;
     let behavior = match spec.behavior {
         FaultBehavior::Performance => compute::FaultBehavior::Performance,
         FaultBehavior::SilentDataCorruption => compute::FaultBehavior::SilentDataCorruption,
@@ -137,7 +137,7 @@ fn send(pass: &Pass, vm: &ResourceId, decision: &mut Decision) {
         &FaultReason { behavior, description: spec.description.clone().unwrap_or_default() },
     );
     // A report that Google has refused holds up nobody until its next try.
-    decision.memory.sending = pass.failure(vm).is_none_or(|failure| failure.retry_at <= pass.now);
+    decision.state.sending = input.failure(vm).is_none_or(|failure| failure.retry_at <= input.now);
     let note = format!("reporting the host of {} as faulty", vm.name());
-    decision.steps.push(Step { purpose: Purpose::Acquire, write, note, request_id: observe::request_id(pass) });
+    decision.steps.push(Step { purpose: Purpose::Acquire, write, note, request_id: observe::request_id(input) });
 }

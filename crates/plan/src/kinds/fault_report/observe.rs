@@ -8,11 +8,11 @@ use slicekeeper_wire::compute::Instance;
 use slicekeeper_wire::{Collection, Operation, ResourceId, ResourceKind};
 use uuid::Uuid;
 
-use super::Pass;
+use super::Input;
 use crate::capacity::blocks::{Layout, Report, SubBlock};
 use crate::kinds::one_shot::Target;
 use crate::ownership::digest;
-use crate::pass::{Halt, Invalid, Look};
+use crate::reconcile::{Context, Halt, Invalid};
 
 /// How far ahead `notAfter` may lie.
 const LONGEST_WINDOW: SignedDuration = SignedDuration::from_hours(24);
@@ -27,33 +27,33 @@ pub struct Observed {
     pub(super) operation: Option<Operation>,
 }
 
-pub(super) fn vm_id(pass: &Pass, target: &Target) -> ResourceId {
-    Collection::of(ResourceKind::Instance, &target.project, target.reservation.scope()).id(&pass.object.spec.instance)
+pub(super) fn vm_id(input: &Input, target: &Target) -> ResourceId {
+    Collection::of(ResourceKind::Instance, &target.project, target.reservation.scope()).id(&input.object.spec.instance)
 }
 
 /// The earliest time at which this report can be sent.
-pub(super) fn earliest(pass: &Pass) -> Timestamp {
-    pass.object.spec.not_after.checked_sub(LONGEST_WINDOW).unwrap_or(Timestamp::MIN)
+pub(super) fn earliest(input: &Input) -> Timestamp {
+    input.object.spec.not_after.checked_sub(LONGEST_WINDOW).unwrap_or(Timestamp::MIN)
 }
 
 /// The same after a crash or a restore. Google's name for the type of the operation is not documented, and this is.
-pub(super) fn request_id(pass: &Pass) -> Option<Uuid> {
-    let spec = &pass.object.spec;
+pub(super) fn request_id(input: &Input) -> Option<Uuid> {
+    let spec = &input.object.spec;
     let bits = u128::from_str_radix(&digest(&(&spec.instance, &spec.instance_id, spec.not_after), 32), 16).ok()?;
     Some(uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid())
 }
 
 impl Observed {
-    pub(super) fn read(pass: &Pass, target: &Target, look: &Look) -> Result<Self, Halt> {
-        let number: u64 = pass.object.spec.instance_id.parse().in_field("instanceId")?;
-        let id = vm_id(pass, target);
-        let (vm, operations) = (look.get::<Instance>(&id), look.list::<Operation>(&Collection::operations_on(&id)));
-        let (layout, vm) = (target.layout::<FaultyHostReport>(look)?, vm?);
+    pub(super) fn read(input: &Input, target: &Target, ctx: &Context) -> Result<Self, Halt> {
+        let number: u64 = input.object.spec.instance_id.parse().in_field("instanceId")?;
+        let id = vm_id(input, target);
+        let (vm, operations) = (ctx.get::<Instance>(&id), ctx.list::<Operation>(&Collection::operations_on(&id)));
+        let (layout, vm) = (target.layout::<FaultyHostReport>(ctx)?, vm?);
         let reports = operations?.into_iter().filter(|it| {
-            let is_own = it.client_operation_id.as_ref().is_some_and(|id| id.parse().ok() == request_id(pass));
+            let is_own = it.client_operation_id.as_ref().is_some_and(|id| id.parse().ok() == request_id(input));
             let is_report = is_own || it.operation_type.to_ascii_lowercase().contains("reporthostasfaulty");
             // A failure from before this report's time was another's, and took no host away.
-            let is_void = it.error.is_some() && it.started.is_some_and(|started| started < earliest(pass));
+            let is_void = it.error.is_some() && it.started.is_some_and(|started| started < earliest(input));
             is_report && !is_void && it.target_id.is_none_or(|target| target.0 == number)
         });
         Ok(Self {
@@ -70,8 +70,8 @@ impl Observed {
         self.layout.locate(self.vm.as_ref()?)
     }
 
-    pub(super) fn is_in_flight(&self, pass: &Pass) -> bool {
-        let is_unanswered = pass.is_changing(&self.id) || pass.flight.unknown.contains(&self.id);
+    pub(super) fn is_in_flight(&self, input: &Input) -> bool {
+        let is_unanswered = input.is_changing(&self.id) || input.operations.unknown.contains(&self.id);
         self.operation.as_ref().map_or(is_unanswered, |operation| !operation.done)
     }
 

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 use slicekeeper_api::{Cause, ConditionType, FaultyHostReport, Kind};
 
-use crate::capacity::blocks::fixtures::{Chip, posted, put_operation, sub_block_id, world};
+use crate::capacity::blocks::fixtures::{Chip, cache, indexed, put_operation, sub_block_id};
 use crate::capacity::blocks::{OutageKind, Report};
 use crate::capacity::fixtures::{id, post, put, with};
-use crate::pass::Snapshot;
-use crate::testing::{object, pass_over};
+use crate::reconcile::Snapshot;
+use crate::testing::{object, reconcile};
 
 fn report(not_after: &str) -> FaultyHostReport {
     let spec = "reservationRef: {name: all}, instance: worker, instanceId: '7', behavior: Unspecified";
@@ -24,23 +24,23 @@ fn vm() -> Value {
 }
 
 fn world_of(cells: &str, vm: Value) -> Snapshot {
-    let mut world = world(Chip::Ironwood, &[cells]);
-    put(&mut world, "instances/worker", vm);
-    world
+    let mut cache = cache(Chip::Ironwood, &[cells]);
+    put(&mut cache, "instances/worker", vm);
+    cache
 }
 
 /// Whether it is sent, and if not, what it waits for.
-fn verdict(report: &FaultyHostReport, world: &Snapshot) -> (bool, Option<Cause>) {
-    let plan = pass_over(report, world);
+fn verdict(report: &FaultyHostReport, cache: &Snapshot) -> (bool, Option<Cause>) {
+    let plan = reconcile(report, cache);
     (!plan.steps.is_empty(), plan.status.summary.pending.map(|pending| pending.cause))
 }
 
 #[test]
 fn a_report_names_its_behavior_even_when_that_is_unspecified() {
-    let plan = pass_over(&timely(), &world_of("#", vm()));
+    let plan = reconcile(&timely(), &world_of("#", vm()));
     let body = json!({"disruptionSchedule": "IMMEDIATE", "faultReasons": [{"behavior": "BEHAVIOR_UNSPECIFIED"}]});
     assert_eq!(plan.steps[0].write.request.body, Some(body));
-    assert_eq!(plan.notices.len(), 1);
+    assert_eq!(plan.entries.len(), 1);
 }
 
 #[test]
@@ -59,16 +59,16 @@ fn only_the_very_vm_running_on_the_named_reservation_is_reported() {
             "{field}"
         );
     }
-    assert_eq!(verdict(&timely(), &world(Chip::Ironwood, &["#"])), (false, Some(Cause::NotFound)));
+    assert_eq!(verdict(&timely(), &cache(Chip::Ironwood, &["#"])), (false, Some(Cause::NotFound)));
 }
 
 #[test]
 fn a_time_that_has_passed_or_is_too_far_ahead_ends_the_report_unsent() {
     for (time, cause) in [("2027-01-04T12:00:00Z", Cause::DeadlinePassed), ("2027-01-05T12:00:01Z", Cause::InvalidSpec)]
     {
-        let world = world_of("#", vm());
-        assert_eq!(verdict(&report(time), &world), (false, Some(cause)));
-        assert!(pass_over(&report(time), &world).status.summary.is_true(ConditionType::Finished));
+        let cache = world_of("#", vm());
+        assert_eq!(verdict(&report(time), &cache), (false, Some(cause)));
+        assert!(reconcile(&report(time), &cache).status.summary.is_true(ConditionType::Finished));
     }
 }
 
@@ -83,9 +83,9 @@ fn the_operations_of_the_vm_keep_a_report_from_being_sent_twice() {
         (with(failed, "insertTime", json!("2027-01-01T00:00:00Z")), (true, None)),
         (with(earlier, "targetId", json!("6")), (true, None)),
     ] {
-        let mut world = world_of("#", vm());
-        put_operation(&mut world, &id("instances/worker"), operation.clone());
-        assert_eq!(verdict(&timely(), &world), expected, "{operation}");
+        let mut cache = world_of("#", vm());
+        put_operation(&mut cache, &id("instances/worker"), operation.clone());
+        assert_eq!(verdict(&timely(), &cache), expected, "{operation}");
     }
 }
 
@@ -103,27 +103,27 @@ fn degraded_hosts_and_other_reports_count_against_a_cap_that_grows_with_the_rese
     assert_eq!(verdict(&timely(), &world_of("#!!.......", vm())), (true, None));
 
     for (name, expected) in [("other", capped), ("worker", (false, Some(Cause::Queued)))] {
-        let mut world = world_of("#!", vm());
+        let mut cache = world_of("#!", vm());
         let other = OutageKind::Reported(Report { vm: id(&format!("instances/{name}")), group: None, part: None });
-        post(&mut world, [posted(Kind::FaultyHostReport, "first", other.on(&id("reservations/all")))]);
-        assert_eq!(verdict(&timely(), &world), expected);
+        post(&mut cache, [indexed(Kind::FaultyHostReport, "first", other.on(&id("reservations/all")))]);
+        assert_eq!(verdict(&timely(), &cache), expected);
     }
 }
 
 #[test]
 fn a_report_knows_its_own_operation_whatever_google_calls_it() {
-    let mut world = world_of("#", vm());
-    let own = pass_over(&timely(), &world).steps[0].request_id.unwrap();
+    let mut cache = world_of("#", vm());
+    let own = reconcile(&timely(), &cache).steps[0].request_id.unwrap();
     let operation = json!({"operationType": "somethingNew", "clientOperationId": own, "status": "DONE"});
-    put_operation(&mut world, &id("instances/worker"), operation);
-    assert_eq!(verdict(&timely(), &world), (false, None));
+    put_operation(&mut cache, &id("instances/worker"), operation);
+    assert_eq!(verdict(&timely(), &cache), (false, None));
 }
 
 #[test]
 fn a_limit_on_priority_does_not_bind_a_kind_that_has_none() {
-    let mut world = world_of("#", vm());
+    let mut cache = world_of("#", vm());
     let lists = json!({"namespaces": ["ml"], "projects": ["*"], "reservations": ["*"], "actions": ["ReportHost"]});
     let spec = with(lists, "limits/priority", json!(-10));
-    world.policies.push(serde_json::from_value(json!({"metadata": {"name": "ml"}, "spec": spec})).unwrap());
-    assert_eq!(verdict(&timely(), &world), (true, None));
+    cache.policies.push(serde_json::from_value(json!({"metadata": {"name": "ml"}, "spec": spec})).unwrap());
+    assert_eq!(verdict(&timely(), &cache), (true, None));
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::capacity::blocks::{Outages, Part, Seats, SubBlock, Tenure, Yields};
-use crate::pass::ObjectKey;
+use crate::capacity::blocks::{Outages, Part, PlacementPhase, Placements, SubBlock, Yields};
+use crate::reconcile::ObjectKey;
 
 /// What maintenance of a sub-block would disturb, least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,19 +26,19 @@ pub(super) struct Tenants<'a> {
 }
 
 impl<'a> Tenants<'a> {
-    pub(super) fn new(seats: &'a Seats, outages: &'a Outages) -> Self {
+    pub(super) fn new(seats: &'a Placements, outages: &'a Outages) -> Self {
         let (mut by_part, mut starting) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for (by, seat) in seats.iter() {
-            let (parts, used): (Vec<_>, _) = match &seat.tenure {
-                Tenure::Released { from, .. } => (from.iter().collect(), Use::Awaited),
-                Tenure::Taken { on, yields: Yields::Leaves } => (on.keys().collect(), Use::Ours),
-                Tenure::Taken { on, yields: Yields::Stays } => (on.keys().collect(), Use::Others),
-                Tenure::Taken { on, yields: Yields::Refuses } => (on.keys().collect(), Use::Untouchable),
-                Tenure::Kept { part, starting: true, .. } => {
+            let (parts, used): (Vec<_>, _) = match &seat.phase {
+                PlacementPhase::Released { from, .. } => (from.iter().collect(), Use::Awaited),
+                PlacementPhase::Taken { on, yields: Yields::Leaves } => (on.keys().collect(), Use::Ours),
+                PlacementPhase::Taken { on, yields: Yields::Stays } => (on.keys().collect(), Use::Others),
+                PlacementPhase::Taken { on, yields: Yields::Refuses } => (on.keys().collect(), Use::Untouchable),
+                PlacementPhase::Kept { part, starting: true, .. } => {
                     starting.push(part);
                     continue;
                 }
-                Tenure::Kept { .. } | Tenure::Wanted { .. } => continue,
+                PlacementPhase::Kept { .. } | PlacementPhase::Wanted { .. } => continue,
             };
             parts.into_iter().for_each(|part| by_part.entry(part).or_default().push((&by.key, used)));
         }
@@ -70,7 +70,7 @@ impl<'a> Tenants<'a> {
 }
 
 pub(super) fn can_start(it: &SubBlock) -> bool {
-    it.upkeep.is_some_and(|upkeep| upkeep.can_start_early != Some(false))
+    it.maintenance.is_some_and(|maintenance| maintenance.can_start_early != Some(false))
 }
 
 impl Use {

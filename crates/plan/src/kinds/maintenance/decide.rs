@@ -6,41 +6,42 @@ use slicekeeper_wire::{Collection, ResourceId, Write};
 
 use super::choose::{Tenants, Use, can_start};
 use super::observe::{self, Observed, Stage};
-use super::{Decision, Pass};
-use crate::capacity::blocks::{Outages, Part, Seats, SubBlock};
+use super::{Decision, Input};
+use crate::capacity::blocks::{Outages, Part, Placements, SubBlock};
 use crate::kinds::one_shot::{self, Target, finish};
-use crate::pass::{Blocker, Board, Event, Outcome, Purpose, in_seconds};
+use crate::reconcile::{Blocker, ClaimIndex, Event, Outcome, Purpose, in_seconds};
 
 /// Each sub-block that is closed and not yet in maintenance has its operations polled.
 const MOST_STARTING: usize = 16;
 const MOST_IN_STATUS: usize = 32;
 
-pub(super) fn decide(pass: &Pass, observed: Option<&Observed>, board: &dyn Board) -> Decision {
-    let spec = &pass.object.spec;
-    let mut decision = Decision::new(pass, Outcome::Working(String::new()));
-    decision.status = pass.object.status.clone().unwrap_or_default();
+pub(super) fn decide(input: &Input, observed: Option<&Observed>, claim_index: &dyn ClaimIndex) -> Decision {
+    let spec = &input.object.spec;
+    let mut decision = Decision::new(input, Outcome::Working(String::new()));
+    decision.status = input.object.status.clone().unwrap_or_default();
     observed.into_iter().for_each(|observed| count(observed, &mut decision.status));
-    let early = spec.not_before.filter(|start| pass.now < *start);
+    let early = spec.not_before.filter(|start| input.now < *start);
     let Some(observed) = observed.filter(|_| early.is_none()) else {
-        let start = early.unwrap_or(pass.now);
+        let start = early.unwrap_or(input.now);
         decision.outcome = Outcome::Working(format!("starts at {start}"));
         decision.wake_at(start);
         return decision;
     };
 
     let reservation = &observed.layout.reservation;
-    let (seats, outages) = (Seats::read(reservation, board), Outages::read(reservation, board).without(&pass.key));
+    let (seats, outages) =
+        (Placements::read(reservation, claim_index), Outages::read(reservation, claim_index).without(&input.key));
     let tenants = Tenants::new(&seats, &outages);
-    decision.memory = observed.memory.clone();
+    decision.state = observed.state.clone();
     let mut planner =
-        Planner { pass, observed, outages: &outages, tenants, evicts: observed.may_evict(pass), decision };
+        Planner { input, observed, outages: &outages, tenants, evicts: observed.may_evict(input), decision };
     planner.start_closed();
     planner.close_next();
-    planner.report(board)
+    planner.report(claim_index)
 }
 
-pub(super) fn offline(pass: &Pass, target: Option<&Target>) -> Decision {
-    let (spec, mut decision) = (&pass.object.spec, one_shot::offline(pass, pass.object.spec.not_after));
+pub(super) fn offline(input: &Input, target: Option<&Target>) -> Decision {
+    let (spec, mut decision) = (&input.object.spec, one_shot::offline(input, input.object.spec.not_after));
     match target.zip(spec.block.as_ref()).filter(|_| !spec.sub_blocks.is_empty()) {
         Some((target, block)) => {
             let all = Collection::sub_blocks(&Collection::blocks(&target.reservation).id(block));
@@ -63,7 +64,7 @@ fn count(observed: &Observed, status: &mut ReservationMaintenanceStatus) {
 }
 
 struct Planner<'a> {
-    pass: &'a Pass<'a>,
+    input: &'a Input<'a>,
     observed: &'a Observed,
     /// Those of other objects.
     outages: &'a Outages,
@@ -74,7 +75,7 @@ struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     fn is_closed(&self, it: &SubBlock) -> bool {
-        self.decision.memory.closed.iter().any(|(part, _)| *part == it.part)
+        self.decision.state.closed.iter().any(|(part, _)| *part == it.part)
     }
 
     fn is_down(&self, it: &SubBlock) -> bool {
@@ -85,8 +86,8 @@ impl<'a> Planner<'a> {
     fn start_closed(&mut self) {
         for it in self.observed.at(Stage::Closing) {
             let used = self.tenants.use_of(it);
-            if !self.observed.goes_on(self.pass) || !used.allows(self.evicts) {
-                self.decision.memory.closed.retain(|(part, _)| *part != it.part);
+            if !self.observed.goes_on(self.input) || !used.allows(self.evicts) {
+                self.decision.state.closed.retain(|(part, _)| *part != it.part);
             } else if !self.tenants.has(it, Use::Ours) {
                 request(&it.id, &mut self.decision);
                 self.decision.events.extend((used == Use::Others).then(|| {
@@ -99,12 +100,12 @@ impl<'a> Planner<'a> {
     /// Whatever is down counts against `maxUnavailable`, whoever started it. Before more is disrupted, so does a
     /// sub-block whose slices are not back yet.
     fn close_next(&mut self) {
-        let (observed, most) = (self.observed, self.pass.object.spec.max_unavailable.unwrap_or(1) as usize);
+        let (observed, most) = (self.observed, self.input.object.spec.max_unavailable.unwrap_or(1) as usize);
         let down = observed.layout.sub_blocks.iter().filter(|it| self.is_down(it)).count();
         let restoring = self.restoring().count();
         let starting = observed.at(Stage::Closing).chain(observed.at(Stage::Sent)).count();
         let due =
-            observed.at(Stage::Due).filter(|it| observed.goes_on(self.pass) && can_start(it) && !self.is_down(it));
+            observed.at(Stage::Due).filter(|it| observed.goes_on(self.input) && can_start(it) && !self.is_down(it));
         let mut due: Vec<_> = due.map(|it| (self.tenants.use_of(it), it)).collect();
         due.retain(|(used, _)| used.allows(self.evicts));
         due.sort_by_key(|(used, it)| (*used, it.used_hosts));
@@ -112,12 +113,12 @@ impl<'a> Planner<'a> {
             if down + if used > Use::Idle { restoring } else { 0 } >= most {
                 break;
             }
-            self.decision.memory.closed.push((it.part.clone(), observe::window(it)));
+            self.decision.state.closed.push((it.part.clone(), observe::window(it)));
             if it.degraded {
-                self.decision.memory.excused.add(&it.part);
+                self.decision.state.excused.add(&it.part);
             }
-            self.decision.status.start_time = self.decision.status.start_time.or(Some(in_seconds(self.pass.now)));
-            self.decision.wake_at(self.pass.now);
+            self.decision.status.start_time = self.decision.status.start_time.or(Some(in_seconds(self.input.now)));
+            self.decision.wake_at(self.input.now);
         }
     }
 
@@ -125,8 +126,8 @@ impl<'a> Planner<'a> {
         self.observed.at(Stage::Done).filter(|it| self.tenants.has(it, Use::Awaited))
     }
 
-    fn report(self, board: &dyn Board) -> Decision {
-        let (observed, spec, now) = (self.observed, &self.pass.object.spec, self.pass.now);
+    fn report(self, claim_index: &dyn ClaimIndex) -> Decision {
+        let (observed, spec, now) = (self.observed, &self.input.object.spec, self.input.now);
         let is_under_way = |it: &SubBlock, stage| matches!(stage, Stage::Sent | Stage::Ongoing) || self.is_closed(it);
         let stages = || observed.stages().filter(|(_, stage)| *stage != Stage::Done);
         let (under_way, left): (Vec<_>, Vec<_>) = stages().partition(|(it, stage)| is_under_way(it, *stage));
@@ -134,7 +135,7 @@ impl<'a> Planner<'a> {
         let left: Vec<_> = left.into_iter().map(|(it, _)| it).collect();
         let busy: Vec<_> = left.iter().copied().filter(|it| !self.tenants.use_of(it).allows(self.evicts)).collect();
         let names = |all: &[&SubBlock]| all.iter().take(MOST_IN_STATUS).map(|it| it.part.to_string()).collect();
-        let waits = self.waits_for(&under_way, &left, &busy, board);
+        let waits = self.waits_for(&under_way, &left, &busy, claim_index);
 
         let mut decision = self.decision;
         (decision.status.in_progress, decision.status.busy) = (names(&under_way), names(&busy));
@@ -162,10 +163,16 @@ impl<'a> Planner<'a> {
         decision
     }
 
-    fn waits_for(&self, under_way: &[&SubBlock], left: &[&SubBlock], busy: &[&SubBlock], board: &dyn Board) -> Outcome {
+    fn waits_for(
+        &self,
+        under_way: &[&SubBlock],
+        left: &[&SubBlock],
+        busy: &[&SubBlock],
+        claim_index: &dyn ClaimIndex,
+    ) -> Outcome {
         let list = |all: &[&SubBlock]| Part::list(all.iter().map(|it| &it.part));
         let tenant = |all: &[&SubBlock], used| {
-            all.iter().find_map(|it| self.tenants.who(it, used).next()).map(|it| board.name(it))
+            all.iter().find_map(|it| self.tenants.who(it, used).next()).map(|it| claim_index.name(it))
         };
         let blocked =
             |cause, message: String, remedy: &str| Outcome::Blocked(Blocker::new(cause, message).remedy(remedy));
@@ -184,7 +191,7 @@ impl<'a> Planner<'a> {
             Outcome::Working(format!("waiting for Google to begin the maintenance of {}", list(under_way)))
         } else if !under_way.is_empty() {
             Outcome::Working(format!("maintaining {}", list(under_way)))
-        } else if self.pass.object.spec.suspend {
+        } else if self.input.object.spec.suspend {
             Outcome::Working("spec.suspend is set, so no further sub-block is started".to_owned())
         } else if let Some(returning) = tenant(&restoring, Use::Awaited) {
             Outcome::Working(format!("waiting for {returning} to run again"))

@@ -6,7 +6,7 @@
 //! ```
 //!
 //! The stage of a sub-block is read from its maintenance state and its operations, so none is done twice. Closing one
-//! is a notice: the queue then keeps its hosts, and under `Evict` the slices on it release themselves.
+//! is an entry: the queue then keeps its hosts, and under `Evict` the slices on it release themselves.
 
 mod choose;
 mod decide;
@@ -25,15 +25,15 @@ use self::observe::{Observed, Stage};
 use super::one_shot::{self, Goal};
 use crate::capacity::blocks::{OutageKind, Part};
 use crate::ownership::digest;
-use crate::pass::{self, Board, Halt, Look, Notice, Reconciled};
-use crate::policy::Want;
+use crate::policy::RequiredGrant;
+use crate::reconcile::{self, ClaimIndex, Context, Entry, Halt, Reconciler};
 
-type Pass<'a> = pass::Pass<'a, ReservationMaintenance>;
-type Decision = pass::Decision<ReservationMaintenance>;
+type Input<'a> = reconcile::Input<'a, ReservationMaintenance>;
+type Decision = reconcile::Decision<ReservationMaintenance>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct State {
     /// The sub-blocks that it has closed and that are not done, each with the start of the window that was announced.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     closed: Vec<(Part, Option<Timestamp>)>,
@@ -45,7 +45,7 @@ pub struct Memory {
     excused: Marks,
 }
 
-/// A set of sub-blocks, by digest, so that all of a reservation's fit in the record.
+/// A set of sub-blocks, by digest, so that all of a reservation's fit in the state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Marks(BTreeSet<String>);
 
@@ -63,32 +63,32 @@ impl Marks {
     }
 }
 
-impl Reconciled for ReservationMaintenance {
+impl Reconciler for ReservationMaintenance {
     type Goal = Goal;
     type Observed = Option<Observed>;
-    type Memory = Memory;
+    type State = State;
 
     const ACTS_ONCE: bool = true;
 
-    fn resolve(pass: &Pass, look: &Look) -> Result<Goal, Halt> {
-        Goal::resolve(pass, &pass.object.spec.reservation_ref, PolicyAction::Maintain, look)
+    fn resolve(input: &Input, ctx: &Context) -> Result<Goal, Halt> {
+        Goal::resolve(input, &input.object.spec.reservation_ref, PolicyAction::Maintain, ctx)
     }
 
     /// Ahead of its start it looks once, to find a wrong name early, and then sleeps.
-    fn observe(pass: &Pass, goal: &Goal, look: &Look) -> Result<Self::Observed, Halt> {
-        let has_looked = pass.object.status.as_ref().is_some_and(|status| status.total > 0);
-        let sleeps = has_looked && pass.object.spec.not_before.is_some_and(|start| pass.now < start);
-        goal.open().filter(|_| !sleeps).map(|target| Observed::read(pass, target, look)).transpose()
+    fn observe(input: &Input, goal: &Goal, ctx: &Context) -> Result<Self::Observed, Halt> {
+        let has_looked = input.object.status.as_ref().is_some_and(|status| status.total > 0);
+        let sleeps = has_looked && input.object.spec.not_before.is_some_and(|start| input.now < start);
+        goal.open().filter(|_| !sleeps).map(|target| Observed::read(input, target, ctx)).transpose()
     }
 
-    fn wants(goal: &Goal, _: &Self::Observed) -> Vec<Want> {
-        goal.wants()
+    fn required_grants(goal: &Goal, _: &Self::Observed) -> Vec<RequiredGrant> {
+        goal.required_grants()
     }
 
-    fn notices(pass: &Pass, _: &Goal, observed: &Self::Observed, memory: &Memory) -> Vec<Notice> {
+    fn entries(input: &Input, _: &Goal, observed: &Self::Observed, state: &State) -> Vec<Entry> {
         let Some(observed) = observed else { return Vec::new() };
-        let (goes_on, evicts) = (observed.goes_on(pass), observed.may_evict(pass));
-        let is_closed = |part: &Part| goes_on && memory.closed.iter().any(|(closed, _)| closed == part);
+        let (goes_on, evicts) = (observed.goes_on(input), observed.may_evict(input));
+        let is_closed = |part: &Part| goes_on && state.closed.iter().any(|(closed, _)| closed == part);
         let closures = observed.stages().filter_map(|(it, stage)| match stage {
             Stage::Sent => Some(OutageKind::Closed(it.part.clone())),
             // Nobody is evicted before the operations show that it has not been done.
@@ -102,15 +102,15 @@ impl Reconciled for ReservationMaintenance {
         closures.chain(planned).map(|kind| kind.on(&observed.layout.reservation)).collect()
     }
 
-    fn decide(pass: &Pass, goal: &Goal, observed: &Self::Observed, board: &dyn Board) -> Decision {
+    fn decide(input: &Input, goal: &Goal, observed: &Self::Observed, claim_index: &dyn ClaimIndex) -> Decision {
         match (goal, observed) {
-            (Goal::Over, _) => one_shot::repeat(pass),
-            (Goal::Offline(target), _) => decide::offline(pass, target.as_ref()),
-            (Goal::Open(_), observed) => decide::decide(pass, observed.as_ref(), board),
+            (Goal::Over, _) => one_shot::repeat(input),
+            (Goal::Offline(target), _) => decide::offline(input, target.as_ref()),
+            (Goal::Open(_), observed) => decide::decide(input, observed.as_ref(), claim_index),
         }
     }
 
-    fn remains(_: &Pass, _: &Look) -> Result<Vec<ResourceId>, Halt> {
+    fn remains(_: &Input, _: &Context) -> Result<Vec<ResourceId>, Halt> {
         Ok(Vec::new())
     }
 }

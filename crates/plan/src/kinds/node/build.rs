@@ -11,7 +11,7 @@ use crate::capacity::ReservationPath;
 use crate::catalog::{self, Shape, ShapeError};
 use crate::consumer::Differences;
 use crate::ownership::digest;
-use crate::pass::Blocker;
+use crate::reconcile::Blocker;
 
 /// A field that is `None` or empty is left to Google.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,13 +5,13 @@ use slicekeeper_api::{Cause, Repair, TpuNode};
 
 use super::goal::Goal;
 use super::live::Live;
-use super::memory::Run;
 use super::observe::Observed;
 use super::order::Order;
 use super::stage::Stage;
+use super::state::Run;
 use crate::capacity::Source;
 use crate::consumer::{Repairs, Rollout, Verdict, time_left};
-use crate::pass::{Blocker, Pass};
+use crate::reconcile::{Blocker, Input};
 
 pub(super) enum Course<'a> {
     /// What exists stays.
@@ -37,10 +37,10 @@ pub(super) enum Grounds {
 }
 
 impl<'a> Course<'a> {
-    pub(super) fn choose(pass: &Pass<TpuNode>, goal: &Goal, observed: &'a Observed) -> Self {
-        let is_spent = observed.run_end.is_some_and(|end| time_left(end, pass.now).is_none());
+    pub(super) fn choose(input: &Input<TpuNode>, goal: &Goal, observed: &'a Observed) -> Self {
+        let is_spent = observed.run_end.is_some_and(|end| time_left(end, input.now).is_none());
         let has_nothing = observed.live.as_ref().is_none_or(Live::is_dead);
-        match Self::by_stage(pass, goal, observed) {
+        match Self::by_stage(input, goal, observed) {
             // The run can end while its repair is under way.
             Self::Build(..) | Self::Pause(..) if is_spent && has_nothing => {
                 Self::after_run(goal, observed, finished(goal.id.name()))
@@ -49,9 +49,9 @@ impl<'a> Course<'a> {
         }
     }
 
-    fn by_stage(pass: &Pass<TpuNode>, goal: &Goal, observed: &'a Observed) -> Self {
-        let memory = pass.memory();
-        let has_time_left = observed.run_end.is_some_and(|end| time_left(end, pass.now).is_some());
+    fn by_stage(input: &Input<TpuNode>, goal: &Goal, observed: &'a Observed) -> Self {
+        let state = input.state();
+        let has_time_left = observed.run_end.is_some_and(|end| time_left(end, input.now).is_some());
         let edit = || Self::build(observed.wanted.as_ref(), Grounds::Edit);
         let may_edit = |empty: bool| {
             !observed.differences.is_empty() && Rollout::new(goal.update_policy, false).may_replace(empty)
@@ -59,17 +59,17 @@ impl<'a> Course<'a> {
         let empty = observed.former.is_none();
         let Some(live) = &observed.live else {
             let vanished = Blocker::new(Cause::NotFound, format!("{} has been deleted", goal.id.name()));
-            return match memory.ran.filter(|_| !memory.condemned) {
+            return match state.ran.filter(|_| !state.condemned) {
                 _ if observed.unsettled => Self::Keep,
                 Some(Run::FlexStart) if !has_time_left => Self::after_run(goal, observed, finished(goal.id.name())),
-                Some(_) => Self::repair(pass, observed, &vanished),
+                Some(_) => Self::repair(input, observed, &vanished),
                 None => Self::build(observed.next(), Grounds::Absent),
             };
         };
         match &live.stage {
             Stage::Arriving(_) | Stage::Leaving(_) => Self::Keep,
             Stage::Running | Stage::Ailing(_) if may_edit(false) => edit(),
-            Stage::Lost(fault) if live.build.purchase.is_flex_start() && !memory.condemned && !has_time_left => {
+            Stage::Lost(fault) if live.build.purchase.is_flex_start() && !state.condemned && !has_time_left => {
                 Self::after_run(
                     goal,
                     observed,
@@ -77,7 +77,7 @@ impl<'a> Course<'a> {
                 )
             }
             Stage::Waiting(_) | Stage::Failed(_) | Stage::Lost(_) if may_edit(empty) => edit(),
-            Stage::Lost(fault) => match Self::repair(pass, observed, fault) {
+            Stage::Lost(fault) => match Self::repair(input, observed, fault) {
                 // With no repair to come, it is empty for good.
                 Self::Stop(_) if may_edit(true) && observed.next().is_ok_and(|order| order.check.is_ok()) => edit(),
                 course => course,
@@ -86,8 +86,8 @@ impl<'a> Course<'a> {
             Stage::Failed(failure) => {
                 // Capacity and quota can come at any time, so there is no last try.
                 let spec =
-                    Repair { max_attempts: Some(u32::MAX), ..pass.object.spec.repair.clone().unwrap_or_default() };
-                Self::again(pass, observed, failure, memory.retries, Some(&spec), Grounds::Retry)
+                    Repair { max_attempts: Some(u32::MAX), ..input.object.spec.repair.clone().unwrap_or_default() };
+                Self::again(input, observed, failure, state.retries, Some(&spec), Grounds::Retry)
             }
             Stage::Running | Stage::Ailing(_) | Stage::Waiting(_) => Self::Keep,
         }
@@ -110,12 +110,12 @@ impl<'a> Course<'a> {
         }
     }
 
-    fn repair(pass: &Pass<TpuNode>, observed: &'a Observed, fault: &Blocker) -> Self {
-        Self::again(pass, observed, fault, pass.memory().repairs, pass.object.spec.repair.as_ref(), Grounds::Repair)
+    fn repair(input: &Input<TpuNode>, observed: &'a Observed, fault: &Blocker) -> Self {
+        Self::again(input, observed, fault, input.state().repairs, input.object.spec.repair.as_ref(), Grounds::Repair)
     }
 
     fn again(
-        pass: &Pass<TpuNode>,
+        input: &Input<TpuNode>,
         observed: &'a Observed,
         fault: &Blocker,
         so_far: Repairs,
@@ -123,7 +123,7 @@ impl<'a> Course<'a> {
         grounds: fn(Blocker, Repairs) -> Grounds,
     ) -> Self {
         let verdict =
-            if pass.memory().condemned { Verdict::Rebuild(so_far) } else { so_far.on_fault(budget, fault, pass.now) };
+            if input.state().condemned { Verdict::Rebuild(so_far) } else { so_far.on_fault(budget, fault, input.now) };
         match verdict {
             Verdict::Rebuild(count) => Self::build(observed.next(), grounds(fault.clone(), count)),
             Verdict::WaitUntil(due) => match Self::build(observed.next(), Grounds::Absent) {

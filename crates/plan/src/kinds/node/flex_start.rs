@@ -4,15 +4,15 @@ use jiff::Timestamp;
 use slicekeeper_api::{ConditionType, TpuNode};
 
 use super::live::{self, Live};
-use crate::pass::{Pass, in_seconds};
+use crate::reconcile::{Input, in_seconds};
 
 /// The end of the run that is under way, or that was cut short.
-pub(super) fn run_end(pass: &Pass<TpuNode>, live: Option<&Live>) -> Option<Timestamp> {
-    let status = pass.object.status.as_ref();
-    let reported = status.filter(|_| !pass.record.surveyed).and_then(|status| status.run_end_time);
-    let known = pass.memory().run_ends.or(reported);
+pub(super) fn run_end(input: &Input<TpuNode>, live: Option<&Live>) -> Option<Timestamp> {
+    let status = input.object.status.as_ref();
+    let reported = status.filter(|_| !input.stored.discovered).and_then(|status| status.run_end_time);
+    let known = input.state().run_ends.or(reported);
     // What we are deleting tells nothing of the next run, and a run that was reported as finished stays so.
-    let is_past = pass.memory().condemned || status.is_some_and(|it| it.summary.is_true(ConditionType::Finished));
+    let is_past = input.state().condemned || status.is_some_and(|it| it.summary.is_true(ConditionType::Finished));
     let Some(live) = live.filter(|live| live.was_granted() && !is_past) else { return known };
     let request = live.request.as_ref().filter(|_| live.build.purchase.is_flex_start())?;
     let end_from = |start: Option<Timestamp>| start?.checked_add(live::run_length(request)?.0).ok();

@@ -9,7 +9,7 @@ use crate::capacity::Source;
 use crate::catalog::{Api, Resolved, Shape};
 use crate::consumer;
 use crate::ownership::Mark;
-use crate::pass::{Blocker, Halt, Invalid, Look, Pass};
+use crate::reconcile::{Blocker, Context, Halt, Input, Invalid};
 
 /// Google takes 64, and slicekeeper adds up to six of its own.
 pub(super) const MOST_LABELS: usize = 58;
@@ -26,8 +26,8 @@ pub struct Goal {
 }
 
 impl Goal {
-    pub(super) fn resolve(pass: &Pass<TpuNode>, look: &Look) -> Result<Self, Halt> {
-        let (spec, id) = (&pass.object.spec, id(pass)?);
+    pub(super) fn resolve(input: &Input<TpuNode>, ctx: &Context) -> Result<Self, Halt> {
+        let (spec, id) = (&input.object.spec, id(input)?);
         let asked = &spec.consumer;
         let Resolved { shape, mut warnings } = consumer::resolve(asked, Api::CloudTpu)?;
         check(spec, &shape)?;
@@ -37,16 +37,16 @@ impl Goal {
         if spec.reservation_bound == Some(true) && is_legacy(spec) {
             warnings.push(consumer::no_effect("reservationBound", "the v1 API does not take it"));
         }
-        let wanted = match Source::resolve(pass, &asked.capacity, look) {
+        let wanted = match Source::resolve(input, &asked.capacity, ctx) {
             Ok(source) => {
                 warnings.extend(shape.purchase_warning(source.purchase()));
-                let build = build(pass, &id, &shape, &source)?;
+                let build = build(input, &id, &shape, &source)?;
                 Ok((source, build))
             }
             Err(blocker) if blocker.cause.needs_edit() => return Err(blocker.into()),
             Err(blocker) => Err(blocker),
         };
-        let settings = Settings::resolve(pass, look)?;
+        let settings = Settings::resolve(input, ctx)?;
         Ok(Self { id, shape, wanted, settings, update_policy: asked.update_policy.unwrap_or_default(), warnings })
     }
 
@@ -60,10 +60,10 @@ impl Goal {
 }
 
 /// What the spec names. It needs no reference, so it serves a deleted object too.
-pub(super) fn id(pass: &Pass<TpuNode>) -> Result<ResourceId, Blocker> {
-    let spec = &pass.object.spec;
+pub(super) fn id(input: &Input<TpuNode>) -> Result<ResourceId, Blocker> {
+    let spec = &input.object.spec;
     // This API takes more names than Compute Engine does, and the schema has checked them.
-    Ok(build::collection(&pass.project, &zone(spec)?, is_queued(spec)).id(&pass.naming.resource_name))
+    Ok(build::collection(&input.project, &zone(spec)?, is_queued(spec)).id(&input.naming.resource_name))
 }
 
 fn zone(spec: &TpuNodeSpec) -> Result<Zone, Blocker> {
@@ -79,8 +79,8 @@ fn is_legacy(spec: &TpuNodeSpec) -> bool {
     spec.tensorflow_version.is_some() || spec.use_service_networking
 }
 
-fn build(pass: &Pass<TpuNode>, id: &ResourceId, shape: &Shape, source: &Source) -> Result<Build, Blocker> {
-    let (spec, project) = (&pass.object.spec, &pass.project);
+fn build(input: &Input<TpuNode>, id: &ResourceId, shape: &Shape, source: &Source) -> Result<Build, Blocker> {
+    let (spec, project) = (&input.object.spec, &input.project);
     let queued = spec.queued.clone().unwrap_or_default();
     let link = |link: &String| short_link(link, project);
     let disk = |disk: &slicekeeper_api::DataDisk| {

@@ -9,7 +9,7 @@ use super::build::{Build, Purchase, Queue};
 use super::live;
 use super::settings::{has_external_ip, network_of};
 use crate::import::{Draft, Importable, users_labels, with_shape};
-use crate::pass::Snapshot;
+use crate::reconcile::Snapshot;
 
 impl Importable for TpuNode {
     fn draft(id: &ResourceId, resource: &Resource, cloud: &Snapshot) -> Option<Draft> {

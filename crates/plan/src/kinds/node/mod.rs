@@ -12,70 +12,76 @@ mod flex_start;
 mod goal;
 mod import;
 mod live;
-mod memory;
 mod observe;
 mod order;
 mod references;
 mod requests;
 mod settings;
 mod stage;
+mod state;
 mod status;
 
 use slicekeeper_api::TpuNode;
 use slicekeeper_wire::{Resource, ResourceId};
 
 use self::goal::Goal;
-use self::memory::Memory;
 use self::observe::Observed;
-use crate::pass::{Blocker, Board, Claim, Decision, Halt, Look, Notice, Pass, Reconciled, Removal};
-use crate::policy::Want;
+use self::state::State;
+use crate::policy::RequiredGrant;
+use crate::reconcile::{Blocker, Claim, ClaimIndex, Context, Decision, Entry, Halt, Input, Reconciler, Removal};
 
-impl Reconciled for TpuNode {
+impl Reconciler for TpuNode {
     type Goal = Goal;
     type Observed = Observed;
-    type Memory = Memory;
+    type State = State;
 
-    fn resolve(pass: &Pass<Self>, look: &Look) -> Result<Goal, Halt> {
-        Goal::resolve(pass, look)
+    fn resolve(input: &Input<Self>, ctx: &Context) -> Result<Goal, Halt> {
+        Goal::resolve(input, ctx)
     }
 
-    fn observe(pass: &Pass<Self>, goal: &Goal, look: &Look) -> Result<Observed, Halt> {
-        Observed::read(pass, goal, look)
+    fn observe(input: &Input<Self>, goal: &Goal, ctx: &Context) -> Result<Observed, Halt> {
+        Observed::read(input, goal, ctx)
     }
 
-    fn wants(goal: &Goal, observed: &Observed) -> Vec<Want> {
-        claims::wants(goal, observed)
+    fn required_grants(goal: &Goal, observed: &Observed) -> Vec<RequiredGrant> {
+        claims::required_grants(goal, observed)
     }
 
-    fn notices(pass: &Pass<Self>, goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<Notice> {
-        claims::notices(pass, goal, observed, memory)
+    fn entries(input: &Input<Self>, goal: &Goal, observed: &Observed, state: &State) -> Vec<Entry> {
+        claims::entries(input, goal, observed, state)
     }
 
-    fn remembered_claims(pass: &Pass<Self>) -> Vec<Claim> {
-        claims::remembered(pass).into_iter().collect()
+    fn remembered_claims(input: &Input<Self>) -> Vec<Claim> {
+        claims::remembered(input).into_iter().collect()
     }
 
-    fn decide(pass: &Pass<Self>, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision<Self> {
-        decide::decide(pass, goal, observed, board)
+    fn decide(input: &Input<Self>, goal: &Goal, observed: &Observed, claim_index: &dyn ClaimIndex) -> Decision<Self> {
+        decide::decide(input, goal, observed, claim_index)
     }
 
-    fn repair_obstacle(pass: &Pass<Self>, observed: &Observed) -> Option<Blocker> {
-        let memory = pass.memory();
+    fn repair_obstacle(input: &Input<Self>, observed: &Observed) -> Option<Blocker> {
+        let state = input.state();
         let is_lost =
-            observed.live.as_ref().is_none_or(live::Live::is_dead) && (memory.ran.is_some() || memory.repairing);
+            observed.live.as_ref().is_none_or(live::Live::is_dead) && (state.ran.is_some() || state.repairing);
         let obstacle = observed.next().and_then(|order| order.check.as_ref()).err();
-        obstacle.filter(|blocker| is_lost && blocker.may_be_mistake()).cloned()
+        obstacle.filter(|blocker| is_lost && blocker.may_be_invalid_spec()).cloned()
     }
 
-    fn remains(pass: &Pass<Self>, look: &Look) -> Result<Vec<ResourceId>, Halt> {
-        Ok(observe::places(pass, &goal::id(pass)?, look)?.into_iter().collect())
+    fn remains(input: &Input<Self>, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+        Ok(observe::places(input, &goal::id(input)?, ctx)?.into_iter().collect())
     }
 
-    fn remove(_: &Pass<Self>, id: &ResourceId, resource: &Resource, _: &Look, _: &dyn Board) -> Result<Removal, Halt> {
+    fn remove(
+        _: &Input<Self>,
+        id: &ResourceId,
+        resource: &Resource,
+        _: &Context,
+        _: &dyn ClaimIndex,
+    ) -> Result<Removal, Halt> {
         Ok(match resource {
             Resource::QueuedResource(request) => requests::remove_request(id, request),
             Resource::TpuNode(node) => requests::remove_node(id, node),
-            // Only an edited record lists anything else.
+            // Only an edited state lists anything else.
             _ => Removal::Leave("a TpuNode does not make it".to_owned()),
         })
     }

@@ -12,7 +12,7 @@ use super::observe::nodes_of;
 use super::stage::deadline_passed;
 use crate::capacity::{Binding, Supply, project_number};
 use crate::catalog::{Api, Shape};
-use crate::pass::{Blocker, Halt, Look, Pass};
+use crate::reconcile::{Blocker, Context, Halt, Input};
 
 const MOST_VERSIONS_NAMED: usize = 24;
 
@@ -33,28 +33,29 @@ pub(super) struct Order {
 
 impl Order {
     pub(super) fn prepare(
-        pass: &Pass<TpuNode>,
+        input: &Input<TpuNode>,
         goal: &Goal,
         build: &Build,
         binding: Option<&Binding>,
-        look: &Look,
+        ctx: &Context,
     ) -> Result<Self, Halt> {
-        let (shape, supply) = (build.shape()?, supply(&pass.project, build, binding, look)?);
-        let preflight = supply.as_ref().map_or(Ok(()), |supply| supply.preflight(&shape, 0, Api::CloudTpu, pass.now));
+        let (shape, supply) = (build.shape()?, supply(&input.project, build, binding, ctx)?);
+        let preflight = supply.as_ref().map_or(Ok(()), |supply| supply.preflight(&shape, 0, Api::CloudTpu, input.now));
         let late = match build.terms.valid_until {
-            Some(Moment::At(until)) if until <= pass.now => Some(deadline_passed(until)),
+            Some(Moment::At(until)) if until <= input.now => Some(deadline_passed(until)),
             _ => None,
         };
         let (late, warning) =
-            if look.world().is_offline() { (None, late.map(|late| late.message)) } else { (late, None) };
+            if ctx.cache().is_offline() { (None, late.map(|late| late.message)) } else { (late, None) };
         let check = late.or_else(|| preflight.clone().err()).or_else(|| goal.settings.metadata.clone().err());
         let by_calendar = binding.and_then(|binding| binding.referenced.as_ref()).is_some_and(|object| object.calendar);
         Ok(Self {
-            id: build.id(&pass.project, goal.id.name()),
-            reservation_link: reservation_link(&pass.project, build, look)?,
+            id: build.id(&input.project, goal.id.name()),
+            reservation_link: reservation_link(&input.project, build, ctx)?,
             reservation_bound: build.purchase.is_reserved()
                 && !build.legacy
-                && (pass.object.spec.reservation_bound).unwrap_or(by_calendar || supply.as_ref().is_some_and(is_bound)),
+                && (input.object.spec.reservation_bound)
+                    .unwrap_or(by_calendar || supply.as_ref().is_some_and(is_bound)),
             build: build.clone(),
             shape,
             supply,
@@ -74,10 +75,10 @@ pub(super) fn supply(
     project: &Project,
     build: &Build,
     binding: Option<&Binding>,
-    look: &Look,
+    ctx: &Context,
 ) -> Result<Option<Supply>, Halt> {
     let named = || Some(Binding { path: build.purchase.reservation()?, placement: None, referenced: None });
-    binding.cloned().or_else(named).map(|binding| Supply::observe(&binding, project, &build.zone, look)).transpose()
+    binding.cloned().or_else(named).map(|binding| Supply::observe(&binding, project, &build.zone, ctx)).transpose()
 }
 
 /// A reservation does not say that it was bought in calendar mode, but its request does.
@@ -86,10 +87,10 @@ fn is_bound(supply: &Supply) -> bool {
         || supply.reservation().is_some_and(|reservation| reservation.deployment_type == DeploymentType::Dense)
 }
 
-fn reservation_link(project: &Project, build: &Build, look: &Look) -> Result<String, Halt> {
+fn reservation_link(project: &Project, build: &Build, ctx: &Context) -> Result<String, Halt> {
     let (owner, name) = match &build.purchase {
         // gcloud spells the project of a direct node's reservation as its number.
-        Purchase::Reservation(None, name) if build.queue.is_none() => (project_number(project, look)?, name.as_str()),
+        Purchase::Reservation(None, name) if build.queue.is_none() => (project_number(project, ctx)?, name.as_str()),
         Purchase::Reservation(owner, name) => (owner.clone(), name.as_str()),
         Purchase::AnyReservation(owner) if build.queue.is_some() => (owner.clone(), "-"),
         _ => return Ok(String::new()),
@@ -98,27 +99,27 @@ fn reservation_link(project: &Project, build: &Build, look: &Look) -> Result<Str
 }
 
 /// What has to hold for a build that has never run. `live` is what it would replace.
-pub(super) fn check_new(order: &Order, live: Option<&Live>, look: &Look) -> Result<Result<(), Blocker>, Halt> {
+pub(super) fn check_new(order: &Order, live: Option<&Live>, ctx: &Context) -> Result<Result<(), Blocker>, Halt> {
     let is_replaced = |name: &str| live.is_some_and(|live| live.nodes.iter().any(|node| node.name == name));
-    let taken = nodes_of(&order.id, &order.build, look)?.into_iter().find(|node| !is_replaced(&node.name));
+    let taken = nodes_of(&order.id, &order.build, ctx)?.into_iter().find(|node| !is_replaced(&node.name));
     Ok(match taken {
         // One that a request of this name made is ours, and on its way out.
         Some(node) if last_segment(&node.queued_resource) != order.id.name() => {
             Err(Blocker::new(Cause::NameConflict, format!("{} already exists", node.name))
                 .remedy("choose another queued.nodeName"))
         }
-        _ => check_version(order, offered_versions(order, look)?),
+        _ => check_version(order, offered_versions(order, ctx)?),
     })
 }
 
 /// Empty where they cannot be read, and Google alone decides.
-fn offered_versions(order: &Order, look: &Look) -> Result<Vec<String>, Halt> {
+fn offered_versions(order: &Order, ctx: &Context) -> Result<Vec<String>, Halt> {
     let (project, zone) = (order.id.project(), &order.build.zone);
     let versions = if order.build.legacy {
-        let all = look.list::<TensorflowVersion>(&Collection::tensorflow_versions(project, zone));
+        let all = ctx.list::<TensorflowVersion>(&Collection::tensorflow_versions(project, zone));
         all.map(|all| all.into_iter().map(|it| it.version).collect())
     } else {
-        let all = look.list::<RuntimeVersion>(&Collection::runtime_versions(project, zone));
+        let all = ctx.list::<RuntimeVersion>(&Collection::runtime_versions(project, zone));
         all.map(|all| all.into_iter().map(|it| it.version).collect())
     };
     Ok(Halt::tolerate(versions)?.unwrap_or_default())

@@ -5,17 +5,17 @@ use slicekeeper_wire::{Collection, ResourceId};
 
 use super::goal::Goal;
 use super::live::{self, Live};
-use crate::pass::{Blocker, Halt, Look};
 use crate::policy::references::{check, check_disk};
+use crate::reconcile::{Blocker, Context, Halt};
 
 /// Why the object may not have what it refers to, if so: the node that it would adopt, and the disks of a new one.
-pub(super) fn refusal(goal: &Goal, adoptable: Option<&Live>, look: &Look) -> Result<Option<Blocker>, Halt> {
+pub(super) fn refusal(goal: &Goal, adoptable: Option<&Live>, ctx: &Context) -> Result<Option<Blocker>, Halt> {
     // A node that its namespace left behind may change hands, unless it would bring a Secret along.
     let has_metadata = |live: &&Live| {
         live.nodes.iter().chain(live.request.as_ref().and_then(live::template)).any(|node| !node.metadata.is_empty())
     };
     if let Some(Err(blocker)) =
-        adoptable.filter(has_metadata).map(|live| Halt::tolerate(check("adopt", &live.id, look))).transpose()?
+        adoptable.filter(has_metadata).map(|live| Halt::tolerate(check("adopt", &live.id, ctx))).transpose()?
     {
         return Ok(Some(blocker));
     }
@@ -27,7 +27,7 @@ pub(super) fn refusal(goal: &Goal, adoptable: Option<&Live>, look: &Look) -> Res
         if id.scope().zone().is_none() {
             continue;
         }
-        match Halt::tolerate(check_disk("dataDisks", &id, look))? {
+        match Halt::tolerate(check_disk("dataDisks", &id, ctx))? {
             // Another project may lend a disk without letting us list its disks.
             Err(blocker) if blocker.cause == Cause::PermissionDenied && !id.same_as(&home.id(name)) => {}
             Err(blocker) => return Ok(Some(blocker)),

@@ -13,7 +13,7 @@ use super::build::{Build, Disk, Purchase, Queue};
 use super::live::Live;
 use super::order::Order;
 use super::settings::Settings;
-use crate::pass::{Blocker, Pass, Removal};
+use crate::reconcile::{Blocker, Input, Removal};
 
 /// The digest of the build that a node was made from.
 pub(super) const BUILD_LABEL: &str = "slicekeeper-build";
@@ -24,14 +24,14 @@ pub(super) const PEERING_LABEL: &str = "slicekeeper-service-networking";
 
 /// `time_left` is what remains of a flex-start run that was cut short.
 pub(super) fn create(
-    pass: &Pass<slicekeeper_api::TpuNode>,
+    input: &Input<slicekeeper_api::TpuNode>,
     order: &Order,
     settings: &Settings,
     time_left: Option<SignedDuration>,
 ) -> Write {
     let (id, build) = (&order.id, &order.build);
-    let mut node = node(&pass.object.spec, order, settings);
-    node.labels.extend(own_labels(pass, Some(build)));
+    let mut node = node(&input.object.spec, order, settings);
+    node.labels.extend(own_labels(input, Some(build)));
     if let Some(queue) = &build.queue {
         let run = match (&build.purchase, time_left) {
             (Purchase::FlexStart(Some(whole)), Some(left)) => {
@@ -59,8 +59,8 @@ pub(super) fn create(
 }
 
 /// The mark, and what we note of the build.
-pub(super) fn own_labels(pass: &Pass<slicekeeper_api::TpuNode>, build: Option<&Build>) -> Labels {
-    let mut labels = pass.mark().labels();
+pub(super) fn own_labels(input: &Input<slicekeeper_api::TpuNode>, build: Option<&Build>) -> Labels {
+    let mut labels = input.mark().labels();
     labels.extend(build.map(|build| (BUILD_LABEL.to_owned(), build.digest())));
     let is_peered = build.is_some_and(|build| build.legacy && build.service_networking == Some(true));
     labels.extend(is_peered.then(|| (PEERING_LABEL.to_owned(), "true".to_owned())));

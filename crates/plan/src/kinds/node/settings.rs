@@ -11,7 +11,7 @@ use super::goal::MOST_LABELS;
 use super::live::Live;
 use crate::consumer;
 use crate::import::users_labels;
-use crate::pass::{Blocker, Halt, Look, Pass};
+use crate::reconcile::{Blocker, Context, Halt, Input};
 
 /// gcloud puts a key there again at the next login.
 const SSH_KEYS: &str = "ssh-keys";
@@ -71,12 +71,12 @@ impl Settings {
 
     /// Fails if replacing a node would lose metadata of which it may hold the only copy: what an adopted node came with,
     /// or what an edit with a mistake in it has taken out of the spec.
-    pub(super) fn check_covers(&self, pass: &Pass<TpuNode>, live: &Live) -> Result<(), Blocker> {
+    pub(super) fn check_covers(&self, input: &Input<TpuNode>, live: &Live) -> Result<(), Blocker> {
         let is_lost = |key: &&str| {
             let path = format!("metadata.{key}");
-            let matters = match pass.memory().managed.contains(&path) {
-                true => pass.is_stand_in(),
-                false => pass.record.adopted.contains(&live.id) && *key != SSH_KEYS,
+            let matters = match input.state().managed.contains(&path) {
+                true => input.is_stand_in(),
+                false => input.stored.adopted.contains(&live.id) && *key != SSH_KEYS,
             };
             matters && !self.paths.contains(&path)
         };
@@ -92,8 +92,8 @@ impl Settings {
         Err(Blocker::new(Cause::AdoptionMismatch, message).remedy(remedy))
     }
 
-    pub(super) fn resolve(pass: &Pass<TpuNode>, look: &Look) -> Result<Self, Halt> {
-        let spec = &pass.object.spec;
+    pub(super) fn resolve(input: &Input<TpuNode>, ctx: &Context) -> Result<Self, Halt> {
+        let spec = &input.object.spec;
         let whole = [
             ("description", spec.description.is_some()),
             ("tags", !spec.tags.is_empty()),
@@ -107,7 +107,7 @@ impl Settings {
             labels: spec.labels.clone(),
             tags: spec.tags.clone(),
             external_ip: spec.external_ip,
-            metadata: Halt::tolerate(metadata(pass, look))?,
+            metadata: Halt::tolerate(metadata(input, ctx))?,
             paths: paths.collect(),
         })
     }
@@ -131,10 +131,10 @@ impl Settings {
     }
 }
 
-fn metadata(pass: &Pass<TpuNode>, look: &Look) -> Result<BTreeMap<String, Secret>, Halt> {
-    let spec = &pass.object.spec;
+fn metadata(input: &Input<TpuNode>, ctx: &Context) -> Result<BTreeMap<String, Secret>, Halt> {
+    let spec = &input.object.spec;
     let written = spec.metadata.iter().map(|(key, value)| (key, Ok(value.clone())));
-    let read = |(key, source)| (key, consumer::read_value(source, "metadataFrom", &pass.key.namespace, look));
+    let read = |(key, source)| (key, consumer::read_value(source, "metadataFrom", &input.key.namespace, ctx));
     let all = written.chain(spec.metadata_from.iter().map(read));
     all.map(|(key, value)| Ok((key.clone(), value?.expose().into()))).collect()
 }

@@ -7,7 +7,7 @@ use slicekeeper_wire::tpu::{NodeHealth, NodeState, QueuedResource, QueuedState, 
 
 use super::build::{Build, Purchase};
 use super::live::window;
-use crate::pass::Blocker;
+use crate::reconcile::Blocker;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Stage {

@@ -3,10 +3,10 @@
 use slicekeeper_api::{Cause, WhenBusy};
 use slicekeeper_wire::ResourceId;
 
-use super::PoolPass;
+use super::PoolInput;
 use super::observe::Groups;
 use crate::cluster::{Occupancy, PodName};
-use crate::pass::{Blocker, Board, Halt, Look, Unread};
+use crate::reconcile::{Blocker, ClaimIndex, Context, Halt, Unread};
 
 const MOST_PODS_NAMED: usize = 5;
 
@@ -19,21 +19,21 @@ pub(super) enum Work {
 }
 
 /// Whether the pool is in the operator's cluster, where `--cluster` settles that.
-pub(super) fn is_local_by_flag(pass: &PoolPass, cluster: Option<&ResourceId>) -> Option<bool> {
-    Some(cluster?.same_as(pass.installation.cluster.as_ref()?))
+pub(super) fn is_local_by_flag(input: &PoolInput, cluster: Option<&ResourceId>) -> Option<bool> {
+    Some(cluster?.same_as(input.installation.cluster.as_ref()?))
 }
 
 impl Work {
-    pub(super) fn observe(pass: &PoolPass, pool: &ResourceId, groups: &Groups, look: &Look) -> Result<Self, Halt> {
-        if pass.object.spec.when_busy == Some(WhenBusy::Evict) {
+    pub(super) fn observe(input: &PoolInput, pool: &ResourceId, groups: &Groups, ctx: &Context) -> Result<Self, Halt> {
+        if input.object.spec.when_busy == Some(WhenBusy::Evict) {
             return Ok(Self::NoObstacle);
         }
         let unseen = |why: String| if groups.is_empty() { Self::NoObstacle } else { Self::Unseen(why) };
-        let is_local = is_local_by_flag(pass, pool.parent());
+        let is_local = is_local_by_flag(input, pool.parent());
         if is_local == Some(false) {
             return Ok(unseen("it is in another cluster".to_owned()));
         }
-        Ok(match look.world().occupancy(pool.name()) {
+        Ok(match ctx.cache().occupancy(pool.name()) {
             Err(Unread::NotYet) => return Err(Halt::NotYet),
             Err(Unread::Failed(error)) => unseen(error.message),
             Ok(occupancy) if !occupancy.workloads.is_empty() => Self::Running(occupancy.workloads),
@@ -42,13 +42,18 @@ impl Work {
         })
     }
 
-    pub(super) fn allows_removal(&self, pass: &PoolPass, pool: &ResourceId, board: &dyn Board) -> Result<(), Blocker> {
+    pub(super) fn allows_removal(
+        &self,
+        input: &PoolInput,
+        pool: &ResourceId,
+        claim_index: &dyn ClaimIndex,
+    ) -> Result<(), Blocker> {
         let name = pool.name();
         match self {
             Self::NoObstacle => Ok(()),
             Self::Running(pods) => {
                 let mut named: Vec<_> =
-                    pods.iter().take(MOST_PODS_NAMED).map(|pod| pod.shown_to(&pass.key, board)).collect();
+                    pods.iter().take(MOST_PODS_NAMED).map(|pod| pod.shown_to(&input.key, claim_index)).collect();
                 named.dedup();
                 let more = if pods.len() > MOST_PODS_NAMED { " and more" } else { "" };
                 let message = format!("pool {name} stays while workloads run on it: {}{more}", named.join(", "));

@@ -138,7 +138,7 @@ impl Comparison<'_> {
         let is_left_over = |key: &String| self.made && !is_foreign(key) && !node.resource_labels.contains_key(key);
         let differ = !has_labels || config.resource_labels.keys().any(is_left_over);
         // Labels that a tool has replaced whole are no edit of the spec.
-        let are_replaced = self.made && !config.resource_labels.contains_key(requests::EDITION_LABEL);
+        let are_replaced = self.made && !config.resource_labels.contains_key(requests::SPEC_HASH_LABEL);
         differences.note_if(differ && !are_replaced, "node.resourceLabels");
         if self.made || !node.additional_networks.is_empty() {
             let (wanted, live) = (requests::networks(goal), &self.pool.network_config.additional_node_network_configs);

@@ -6,28 +6,28 @@ use slicekeeper_wire::gke::Status;
 use slicekeeper_wire::{Write, last_segment};
 
 use super::goal::{self, Goal, Limits};
-use super::memory::Memory;
 use super::observe::{Live, Observed, Replica};
-use super::{PoolPass, edits, growth, health, requests, status};
+use super::state::State;
+use super::{PoolInput, edits, growth, health, requests, status};
 use crate::capacity::Queue;
 use crate::consumer::Rollout;
-use crate::pass::{Blocker, Board, Decision, Fact, Outcome, Own, Purpose};
+use crate::reconcile::{Blocker, ClaimIndex, Condition, Decision, Outcome, Own, Purpose};
 
 pub(super) fn decide(
-    pass: &PoolPass,
+    input: &PoolInput,
     goal: &Goal,
     observed: &Observed,
-    board: &dyn Board,
+    claim_index: &dyn ClaimIndex,
 ) -> Decision<ReservedNodePool> {
     let mut planner = Planner {
-        pass,
+        input,
         goal,
         observed,
-        board,
-        queue: observed.supply.as_ref().map(|supply| supply.queue(board, pass.now)),
+        claim_index,
+        queue: observed.supply.as_ref().map(|supply| supply.queue(claim_index, input.now)),
         rollout: Rollout::new(goal.update_policy, observed.replicas.iter().any(is_between_builds)),
         editing: Vec::new(),
-        decision: Decision::new(pass, Outcome::Ready(String::new())),
+        decision: Decision::new(input, Outcome::Ready(String::new())),
     };
     planner.remember();
     let mut outcomes: Vec<_> = observed.replicas.iter().map(|replica| planner.tend(replica)).collect();
@@ -36,8 +36,8 @@ pub(super) fn decide(
     planner.retire_policies();
 
     let Planner { mut decision, queue, editing, .. } = planner;
-    decision.memory.seats.retain(|index, seating| *index < goal.replicas && !seating.is_empty());
-    decision.status = status::of(pass, goal, observed, ready);
+    decision.state.seats.retain(|index, placement_state| *index < goal.replicas && !placement_state.is_empty());
+    decision.status = status::of(input, goal, observed, ready);
     decision.status.queue_position =
         queue.as_ref().and_then(|queue| observed.replicas.iter().filter_map(|replica| queue.place(&replica.id)).min());
     decision.outcome = match Outcome::worst(outcomes) {
@@ -45,10 +45,14 @@ pub(super) fn decide(
         Some(outcome) => outcome,
     };
     if let Some(fields) = editing.first() {
-        decision.facts.push(Fact::fails(ConditionType::UpToDate, "Updating", format!("changing {fields} in place")));
+        decision.conditions.push(Condition::fails(
+            ConditionType::UpToDate,
+            "Updating",
+            format!("changing {fields} in place"),
+        ));
     }
-    status::add_facts(pass, goal, observed, &mut decision);
-    growth::report(pass, goal, observed, queue.as_ref(), board, &mut decision);
+    status::add_conditions(input, goal, observed, &mut decision);
+    growth::report(input, goal, observed, queue.as_ref(), claim_index, &mut decision);
     decision
 }
 
@@ -61,10 +65,10 @@ fn is_between_builds(replica: &Replica) -> bool {
 }
 
 pub(super) struct Planner<'a> {
-    pub(super) pass: &'a PoolPass<'a>,
+    pub(super) input: &'a PoolInput<'a>,
     pub(super) goal: &'a Goal,
     pub(super) observed: &'a Observed,
-    pub(super) board: &'a dyn Board,
+    pub(super) claim_index: &'a dyn ClaimIndex,
     pub(super) queue: Option<Queue<'a>>,
     rollout: Rollout,
     /// The fields that are being changed in place, for each pool that has any.
@@ -74,21 +78,19 @@ pub(super) struct Planner<'a> {
 
 impl Planner<'_> {
     fn remember(&mut self) {
-        let Self { pass, goal, observed, .. } = *self;
-        let memory = &mut self.decision.memory;
-        memory.cluster = pass.object.spec.cluster.is_none().then(|| goal::cluster_ref(&goal.names.cluster));
-        edits::remember(goal, &observed.owned().map(|(_, live)| &live.pool).collect::<Vec<_>>(), memory);
-        // Once the groups show the request, they are its record.
+        let Self { input, goal, observed, .. } = *self;
+        let state = &mut self.decision.state;
+        state.cluster = input.object.spec.cluster.is_none().then(|| goal::cluster_ref(&goal.names.cluster));
+        edits::remember(goal, &observed.owned().map(|(_, live)| &live.pool).collect::<Vec<_>>(), state);
+        // Once the groups show the request, they are its state.
         let is_shown = |live: &Live| live.groups.target() >= live.minimum() && live.differences.is_empty();
         let is_open = |replica: &Replica| goal.limits.min > 0 && !replica.owned().is_some_and(is_shown);
         let runs = |replica: &Replica| replica.owned().is_some_and(|live| live.pool.status == Status::Running);
-        memory
+        state
             .rebuilding
             .retain(|index| observed.replicas.get(*index).is_some_and(|it| it.owned().is_none_or(Live::is_stopping)));
-        memory.remade.retain(|index, _| observed.replicas.get(*index).is_some_and(|replica| !runs(replica)));
-        memory
-            .promised
-            .retain(|index| observed.preflight.is_ok() && observed.replicas.get(*index).is_some_and(is_open));
+        state.remade.retain(|index, _| observed.replicas.get(*index).is_some_and(|replica| !runs(replica)));
+        state.promised.retain(|index| observed.preflight.is_ok() && observed.replicas.get(*index).is_some_and(is_open));
     }
 
     fn tend(&mut self, replica: &Replica) -> Outcome {
@@ -121,13 +123,13 @@ impl Planner<'_> {
             if limits.min > 0 {
                 self.take_turn(replica)?;
             }
-            let pool = requests::pool(goal, &self.pass.mark(), replica.reservation.as_ref(), limits);
+            let pool = requests::pool(goal, &self.input.mark(), replica.reservation.as_ref(), limits);
             let note = format!("creating pool {} with {} to {} nodes", replica.id.name(), limits.min, limits.max);
-            let is_rebuilt = self.decision.memory.rebuilding.contains(&replica.index);
+            let is_rebuilt = self.decision.state.rebuilding.contains(&replica.index);
             let purpose = if is_rebuilt { Purpose::Rebuild } else { Purpose::Acquire };
             self.decision.step(purpose, Write::create_node_pool(&replica.id, &pool), note);
         }
-        let refusal = self.pass.failure(&replica.id).filter(|_| replica.reservation.is_none());
+        let refusal = self.input.failure(&replica.id).filter(|_| replica.reservation.is_none());
         let refusal = refusal.map(|failure| Outcome::Blocked(failure.blocker(&replica.id).without_reservation()));
         Ok(wait.or(refusal).unwrap_or_else(|| Outcome::Working(format!("creating pool {}", replica.id.name()))))
     }
@@ -138,11 +140,13 @@ impl Planner<'_> {
         match &self.observed.policy {
             Own::Foreign(blocker) => Err(blocker.clone()),
             Own::Absent if self.decision.steps.iter().all(|step| step.write.target != *id) => {
-                let write = Write::insert_policy(id, &requests::policy(self.goal, &self.pass.mark()));
+                let write = Write::insert_policy(id, &requests::policy(self.goal, &self.input.mark()));
                 self.decision.step(Purpose::Prepare, write, format!("creating workload policy {}", id.name()));
                 Ok(false)
             }
-            own => Ok(own.owned().is_some_and(|it| it.status != ResourceState::Creating) && !self.pass.is_changing(id)),
+            own => {
+                Ok(own.owned().is_some_and(|it| it.status != ResourceState::Creating) && !self.input.is_changing(id))
+            }
         }
     }
 
@@ -150,14 +154,14 @@ impl Planner<'_> {
         let Some(queue) = &self.queue else { return Ok(()) };
         self.observed.preflight.clone()?;
         queue.turn(&replica.id)?;
-        self.decision.memory.promised.insert(replica.index);
+        self.decision.state.promised.insert(replica.index);
         Ok(())
     }
 
     /// Adoption writes nothing, so even what could be changed in place has to be there already.
     fn adopt(&mut self, replica: &Replica, live: &Live) -> Result<Outcome, Blocker> {
         let mut differences = live.differences.clone();
-        for field in edits::fields(&edits::update(self.goal, live, &Memory::default())) {
+        for field in edits::fields(&edits::update(self.goal, live, &State::default())) {
             differences.note_if(true, field);
         }
         if let Some(wanted) = live.limits {
@@ -176,7 +180,7 @@ impl Planner<'_> {
     }
 
     fn keep(&mut self, replica: &Replica, live: &Live) -> Outcome {
-        let health = health::of(self.pass, self.goal, &replica.id, live, &self.observed.preflight);
+        let health = health::of(self.input, self.goal, &replica.id, live, &self.observed.preflight);
         if live.is_stopping() {
             return health;
         }
@@ -203,7 +207,7 @@ impl Planner<'_> {
         if !is_dead || !is_ours || self.observed.preflight.is_err() {
             return None;
         }
-        let condemned = self.decision.memory.remade.entry(replica.index).or_insert_with(|| live.pool.etag.clone());
+        let condemned = self.decision.state.remade.entry(replica.index).or_insert_with(|| live.pool.etag.clone());
         if *condemned != live.pool.etag {
             return Some(Outcome::Blocked(fault.clone().remedy("to try once more, set replicas to 0 and back")));
         }
@@ -216,7 +220,7 @@ impl Planner<'_> {
     fn rebuild(&mut self, replica: &Replica, live: &Live) -> Result<bool, Blocker> {
         let Self { goal, observed, .. } = *self;
         let Some(work) = live.work.as_ref().filter(|_| observed.preflight.is_ok()) else { return Ok(false) };
-        work.allows_removal(self.pass, &replica.id, self.board)?;
+        work.allows_removal(self.input, &replica.id, self.claim_index)?;
         let is_empty = live.groups.is_empty();
         if let Some((queue, supply)) = self.queue.as_ref().zip(observed.supply.as_ref()).filter(|_| !is_empty) {
             let freed = if live.reservation_id(goal).as_ref() == Some(&supply.id) { live.groups.nodes() } else { 0 };
@@ -229,7 +233,7 @@ impl Planner<'_> {
             return Ok(false);
         }
         if !is_empty && goal.limits.min > 0 && self.queue.is_some() {
-            self.decision.memory.promised.insert(replica.index);
+            self.decision.state.promised.insert(replica.index);
         }
         let note = format!("deleting pool {} to rebuild it for: {}", replica.id.name(), live.differences);
         self.decision.step(Purpose::Replace, Write::delete(&replica.id), note);
@@ -239,7 +243,7 @@ impl Planner<'_> {
     /// GKE takes one change of a pool at a time, and none while it is busy with the pool itself.
     fn edit(&mut self, replica: &Replica, live: &Live) -> Result<(), Blocker> {
         let (id, name) = (&replica.id, replica.id.name());
-        let mut update = edits::update(self.goal, live, self.pass.memory());
+        let mut update = edits::update(self.goal, live, self.input.state());
         let limits = live.limits.filter(|limits| Some(*limits) != edits::live_limits(&live.pool));
         let mut fields = edits::fields(&update);
         let has_update = !fields.is_empty();
@@ -275,7 +279,7 @@ impl Planner<'_> {
     fn retire(&mut self, replica: &Replica) -> Outcome {
         let note = format!("deleting pool {}", replica.id.name());
         if let Some(work) = replica.owned().filter(|live| !live.is_stopping()).and_then(|live| live.work.as_ref()) {
-            if let Err(blocker) = work.allows_removal(self.pass, &replica.id, self.board) {
+            if let Err(blocker) = work.allows_removal(self.input, &replica.id, self.claim_index) {
                 return Outcome::Blocked(blocker);
             }
             self.decision.step(Purpose::Release, Write::delete(&replica.id), &note);

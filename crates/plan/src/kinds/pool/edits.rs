@@ -7,25 +7,25 @@ use slicekeeper_api::ReservedNodePoolSpec;
 use slicekeeper_wire::gke::{NodePool, NodePoolUpdate, Taint};
 
 use super::goal::{Goal, Limits};
-use super::memory::Memory;
 use super::observe::Live;
+use super::state::State;
 use super::{compare, requests};
 use crate::cluster::is_gke_taint;
 
 /// The lists that have to change. GKE replaces each whole, so what others added to it is sent back.
-pub(super) fn update(goal: &Goal, live: &Live, memory: &Memory) -> NodePoolUpdate {
+pub(super) fn update(goal: &Goal, live: &Live, state: &State) -> NodePoolUpdate {
     let config = &live.pool.config;
     let mut labels = config.labels.clone();
-    labels.retain(|key, _| !memory.labels.contains(key));
+    labels.retain(|key, _| !state.labels.contains(key));
     labels.extend(if live.made { requests::labels(goal) } else { goal.node.labels.clone() });
 
     let live_taints: Vec<Taint> = config.taints.iter().filter(|taint| !is_gke_taint(&taint.key)).cloned().collect();
     let mut taints = requests::taints(goal);
-    let is_ours = |key: &String| memory.taints.contains(key) || goal.node.taints.iter().any(|it| it.key == *key);
+    let is_ours = |key: &String| state.taints.contains(key) || goal.node.taints.iter().any(|it| it.key == *key);
     taints.extend(live_taints.iter().filter(|taint| !is_ours(&taint.key)).cloned());
 
     let mut tags = goal.node.tags.clone();
-    tags.extend(config.tags.iter().filter(|tag| !memory.tags.contains(*tag) && !goal.node.tags.contains(tag)).cloned());
+    tags.extend(config.tags.iter().filter(|tag| !state.tags.contains(*tag) && !goal.node.tags.contains(tag)).cloned());
     // GKE re-creates the nodes for a change of their cloud labels, so a lost mark waits for the pool to be empty.
     let marks = (!live.lost_labels.is_empty() && live.groups.is_empty()).then(|| live.lost_labels.clone());
     NodePoolUpdate {
@@ -53,16 +53,16 @@ fn same_items<T: PartialEq>(ours: &[T], theirs: &[T]) -> bool {
 }
 
 /// Notes the spec's keys, and forgets an earlier one once no pool has it.
-pub(super) fn remember(goal: &Goal, pools: &[&NodePool], memory: &mut Memory) {
+pub(super) fn remember(goal: &Goal, pools: &[&NodePool], state: &mut State) {
     let keep = |keys: &mut BTreeSet<String>, has: &dyn Fn(&NodePool, &String) -> bool| {
         keys.retain(|key| pools.iter().any(|pool| has(pool, key)));
     };
-    keep(&mut memory.labels, &|pool, key| pool.config.labels.contains_key(key));
-    keep(&mut memory.taints, &|pool, key| pool.config.taints.iter().any(|taint| taint.key == *key));
-    keep(&mut memory.tags, &|pool, tag| pool.config.tags.contains(tag));
-    memory.labels.extend(goal.node.labels.keys().cloned());
-    memory.taints.extend(goal.node.taints.iter().map(|taint| taint.key.clone()));
-    memory.tags.extend(goal.node.tags.iter().cloned());
+    keep(&mut state.labels, &|pool, key| pool.config.labels.contains_key(key));
+    keep(&mut state.taints, &|pool, key| pool.config.taints.iter().any(|taint| taint.key == *key));
+    keep(&mut state.tags, &|pool, tag| pool.config.tags.contains(tag));
+    state.labels.extend(goal.node.labels.keys().cloned());
+    state.taints.extend(goal.node.taints.iter().map(|taint| taint.key.clone()));
+    state.tags.extend(goal.node.tags.iter().cloned());
 }
 
 /// `None` where the autoscaler is off.

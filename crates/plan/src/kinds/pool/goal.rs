@@ -3,12 +3,12 @@
 use slicekeeper_api::{Cause, ClusterRef, PoolNode, ReservedNodePoolSpec, TopologyMode, UpdatePolicy, names};
 use slicekeeper_wire::{Collection, ResourceId, Scope, Zone};
 
-use super::PoolPass;
+use super::PoolInput;
 use crate::capacity::{Binding, ReservationPath, Source};
 use crate::catalog::{Api, Resolved, Shape};
 use crate::consumer;
 use crate::ownership::{Mark, NameRule, digest};
-use crate::pass::{Blocker, Invalid, Look};
+use crate::reconcile::{Blocker, Context, Invalid};
 
 const GPU_HEADROOM: u32 = 10;
 const TPU_HEADROOM: u32 = 1;
@@ -48,24 +48,24 @@ pub(super) struct Limits {
 }
 
 impl Names {
-    pub(super) fn resolve(pass: &PoolPass, is_offline: bool) -> Result<Self, Blocker> {
-        let name = pass.resource_name(NameRule::NODE_POOL)?;
+    pub(super) fn resolve(input: &PoolInput, is_offline: bool) -> Result<Self, Blocker> {
+        let name = input.resource_name(NameRule::NODE_POOL)?;
         let reported = || {
-            let (location, name) = pass.object.status.as_ref()?.cluster.as_ref()?.split_once('/')?;
+            let (location, name) = input.object.status.as_ref()?.cluster.as_ref()?.split_once('/')?;
             Some(ClusterRef { name: name.to_owned(), location: location.to_owned() })
         };
-        let known = (pass.object.spec.cluster.clone())
+        let known = (input.object.spec.cluster.clone())
             .or_else(reported)
-            .or_else(|| pass.memory().cluster.clone())
-            .or_else(|| pass.installation.cluster.as_ref().map(cluster_ref));
+            .or_else(|| input.state().cluster.clone())
+            .or_else(|| input.installation.cluster.as_ref().map(cluster_ref));
         let is_stand_in = known.is_none();
         let stand_in = || {
-            let location = pass.object.spec.zone.clone().unwrap_or_else(|| "us-central1".to_owned());
+            let location = input.object.spec.zone.clone().unwrap_or_else(|| "us-central1".to_owned());
             is_offline.then(|| ClusterRef { name: "CLUSTER".to_owned(), location })
         };
         let cluster = known.or_else(stand_in).ok_or("the operator has no --cluster, so set it").in_field("cluster")?;
         let location: Scope = cluster.location.parse().in_field("cluster.location")?;
-        Ok(Self { cluster: Collection::clusters(&pass.project, location).id(cluster.name), name, is_stand_in })
+        Ok(Self { cluster: Collection::clusters(&input.project, location).id(cluster.name), name, is_stand_in })
     }
 
     pub(super) fn pool(&self, index: usize) -> ResourceId {
@@ -83,10 +83,10 @@ pub(super) fn cluster_ref(cluster: &ResourceId) -> ClusterRef {
 }
 
 impl Goal {
-    pub(super) fn resolve(pass: &PoolPass, look: &Look) -> Result<Self, Blocker> {
-        let (spec, consumer) = (&pass.object.spec, &pass.object.spec.consumer);
+    pub(super) fn resolve(input: &PoolInput, ctx: &Context) -> Result<Self, Blocker> {
+        let (spec, consumer) = (&input.object.spec, &input.object.spec.consumer);
         let Resolved { shape, mut warnings } = consumer::resolve(consumer, Api::Gke)?;
-        let names = Names::resolve(pass, look.world().is_offline())?;
+        let names = Names::resolve(input, ctx.cache().is_offline())?;
         let limits = Limits::of(spec, &shape)?;
         let node = spec.node.clone().unwrap_or_default();
         check_node(&node, &shape)?;
@@ -94,17 +94,17 @@ impl Goal {
         if topology_mode == TopologyMode::ProvisionOnly && !shape.gke_needs_workload_policy() {
             return refuse("topologyMode", "ProvisionOnly needs a multi-host slice of TPU7x or later; remove it");
         }
-        let (source, lost_reference) = match Source::resolve(pass, &consumer.capacity, look) {
+        let (source, lost_reference) = match Source::resolve(input, &consumer.capacity, ctx) {
             Ok(source) => (source, None),
-            Err(blocker) => (reported_source(pass).ok_or_else(|| blocker.clone())?, Some(blocker)),
+            Err(blocker) => (reported_source(input).ok_or_else(|| blocker.clone())?, Some(blocker)),
         };
         check_source(spec, &source, limits)?;
-        let zone = zone(pass, &names, &source, lost_reference.is_some(), look, &mut warnings)?;
+        let zone = zone(input, &names, &source, lost_reference.is_some(), ctx, &mut warnings)?;
 
         warnings.extend(shape.zone_warning(zone.as_str()));
         warnings.extend(shape.purchase_warning(source.purchase()));
         warnings.extend(consumer::unused_fields(consumer, [], None));
-        if pass.priority() != 0 && limits.min == 0 && source.binding().is_some_and(|it| it.placement.is_none()) {
+        if input.priority() != 0 && limits.min == 0 && source.binding().is_some_and(|it| it.placement.is_none()) {
             warnings.push(consumer::no_effect("priority", "only a minNodes above 0 waits in the reservation's queue"));
         }
         if names.is_stand_in {
@@ -113,7 +113,7 @@ impl Goal {
         // A policy cannot be changed, so another topology gets another name.
         let policy = shape.topology().filter(|_| shape.gke_needs_workload_policy()).map(|topology| {
             let unique = digest(&(&names.cluster, topology.to_string(), topology_mode), 6);
-            Collection::policies(&pass.project, &zone.region()).id(NameRule::COMPUTE.suffixed(&names.name, &unique))
+            Collection::policies(&input.project, &zone.region()).id(NameRule::COMPUTE.suffixed(&names.name, &unique))
         });
         Ok(Self {
             replicas: spec.replicas as usize,
@@ -186,27 +186,27 @@ fn check_source(spec: &ReservedNodePoolSpec, source: &Source, limits: Limits) ->
 }
 
 /// Lets pools be reported and removed after the object that they refer to has gone.
-fn reported_source(pass: &PoolPass) -> Option<Source> {
-    let reported = pass.object.status.as_ref().filter(|_| pass.is_established())?.reservation.as_ref()?;
-    let path = reported.parse::<ReservationPath>().ok()?.seen_from(&pass.project);
+fn reported_source(input: &PoolInput) -> Option<Source> {
+    let reported = input.object.status.as_ref().filter(|_| input.is_established())?.reservation.as_ref()?;
+    let path = reported.parse::<ReservationPath>().ok()?.seen_from(&input.project);
     Some(Source::Reservation(Box::new(Binding { path, placement: None, referenced: None })))
 }
 
 fn zone(
-    pass: &PoolPass,
+    input: &PoolInput,
     names: &Names,
     source: &Source,
     is_reference_lost: bool,
-    look: &Look,
+    ctx: &Context,
     warnings: &mut Vec<String>,
 ) -> Result<Zone, Blocker> {
-    let (spec, location) = (&pass.object.spec, names.cluster.scope());
-    let reported = pass.object.status.as_ref().and_then(|status| status.zone.as_ref()).filter(|_| is_reference_lost);
+    let (spec, location) = (&input.object.spec, names.cluster.scope());
+    let reported = input.object.status.as_ref().and_then(|status| status.zone.as_ref()).filter(|_| is_reference_lost);
     let stated: Option<Zone> = spec.zone.as_ref().or(reported).map(|zone| zone.parse()).transpose().in_field("zone")?;
     let referenced = source.binding().and_then(|binding| binding.referenced.as_ref());
     let zone = match stated.or_else(|| Some(referenced?.zone.clone())).or_else(|| location.zone().cloned()) {
         Some(zone) => zone,
-        None if look.world().is_offline() && spec.consumer.capacity.reservation_ref.is_some() => {
+        None if ctx.cache().is_offline() && spec.consumer.capacity.reservation_ref.is_some() => {
             warnings.push(format!("the CapacityReservation is not in the input, so {location}-a stands for its zone"));
             format!("{location}-a").parse().in_field("zone")?
         }

@@ -7,7 +7,7 @@ use slicekeeper_wire::{Collection, ResourceId, Typed};
 
 use super::goal::Goal;
 use super::observe::{Live, Observed, Replica};
-use super::{PoolPass, busy, status};
+use super::{PoolInput, busy, status};
 use crate::capacity::Queue;
 use crate::cluster::{Offer, Scaling};
 use crate::diagnosis::autoscaler::NotTriggerScaleUp;
@@ -15,7 +15,7 @@ use crate::diagnosis::scale_up::cluster::{Account, Pools};
 use crate::diagnosis::scale_up::google::{self, Past};
 use crate::diagnosis::scale_up::{Report, Reserved, conclude};
 use crate::diagnosis::why;
-use crate::pass::{Blocker, Board, Decision, Event, Fact, Halt, Look, Outcome, Unread};
+use crate::reconcile::{Blocker, ClaimIndex, Condition, Context, Decision, Event, Halt, Outcome, Unread};
 
 /// The pods of a job all wait for the same reason.
 const MOST_PODS_TOLD: usize = 16;
@@ -36,23 +36,23 @@ fn wanted(observed: &Observed) -> impl Iterator<Item = &Live> {
     observed.replicas.iter().filter_map(Replica::owned)
 }
 
-fn was_failing(pass: &PoolPass) -> bool {
-    pass.object.status.as_ref().is_some_and(|status| status.summary.is_true(ConditionType::FailedScaleUp))
+fn was_failing(input: &PoolInput) -> bool {
+    input.object.status.as_ref().is_some_and(|status| status.summary.is_true(ConditionType::FailedScaleUp))
 }
 
-fn has_grown(pass: &PoolPass, live: &Live) -> bool {
-    let mut reported = pass.object.status.iter().flat_map(|status| &status.pools);
+fn has_grown(input: &PoolInput, live: &Live) -> bool {
+    let mut reported = input.object.status.iter().flat_map(|status| &status.pools);
     reported.any(|pool| pool.name == live.pool.name && pool.node_count < live.groups.nodes())
 }
 
 impl Signs {
-    pub(super) fn observe(pass: &PoolPass, goal: &Goal, observed: &Observed, look: &Look) -> Result<Self, Halt> {
+    pub(super) fn observe(input: &PoolInput, goal: &Goal, observed: &Observed, ctx: &Context) -> Result<Self, Halt> {
         let mut signs = Self::default();
-        let by_flag = busy::is_local_by_flag(pass, Some(&goal.names.cluster));
-        let was_waiting = pass.object.status.as_ref().is_some_and(|status| status.summary.pending.is_some());
+        let by_flag = busy::is_local_by_flag(input, Some(&goal.names.cluster));
+        let was_waiting = input.object.status.as_ref().is_some_and(|status| status.summary.pending.is_some());
         // A first list can be long, so only a report that rests on the watches waits for them.
-        let rests_on_watches = was_waiting || by_flag.is_none() || pass.memory().grown_at.is_some();
-        match (by_flag != Some(false)).then(|| look.world().scaling()) {
+        let rests_on_watches = was_waiting || by_flag.is_none() || input.state().grown_at.is_some();
+        match (by_flag != Some(false)).then(|| ctx.cache().scaling()) {
             None => signs.blind = Some("the pool is in another cluster"),
             Some(Err(Unread::NotYet)) if rests_on_watches && wanted(observed).next().is_some() => {
                 return Err(Halt::NotYet);
@@ -61,25 +61,25 @@ impl Signs {
             Some(Err(Unread::Failed(_))) => signs.blind = Some("the operator cannot watch pods and events"),
             Some(Ok(scaling)) => {
                 let is_local = by_flag.is_some() || wanted(observed).any(|live| shows(scaling, live));
-                signs.account = account(pass, goal, observed, scaling, is_local);
+                signs.account = account(input, goal, observed, scaling, is_local);
                 let is_unknown = !is_local && signs.account.pods.is_empty();
                 signs.blind = is_unknown.then_some("nothing shows that the pool is in the operator's cluster");
-                wanted(observed).for_each(|live| follow_autoscaler(scaling, live, look));
+                wanted(observed).for_each(|live| follow_autoscaler(scaling, live, ctx));
             }
         }
         for live in wanted(observed) {
-            signs.ask_google(pass, live, look)?;
+            signs.ask_google(input, live, ctx)?;
         }
         if signs.blind.is_some() {
-            let grown_at = wanted(observed).any(|live| has_grown(pass, live)).then_some(pass.now);
-            signs.grown_at = grown_at.or(pass.memory().grown_at).filter(|time| google::is_recent(*time, pass.now));
+            let grown_at = wanted(observed).any(|live| has_grown(input, live)).then_some(input.now);
+            signs.grown_at = grown_at.or(input.state().grown_at).filter(|time| google::is_recent(*time, input.now));
             signs.past.retain(|past| Some(past.at) > signs.grown_at);
         }
         Ok(signs)
     }
 
     /// A group's errors cost calls from the quota for writes, so each list is read only while it can explain something.
-    fn ask_google(&mut self, pass: &PoolPass, live: &Live, look: &Look) -> Result<(), Halt> {
+    fn ask_google(&mut self, input: &PoolInput, live: &Live, ctx: &Context) -> Result<(), Halt> {
         let (nodes, is_blind) = (live.groups.nodes(), self.blind.is_some());
         let is_needed = is_blind || !self.account.pods.is_empty() || nodes < live.minimum();
         if !is_needed || nodes >= live.maximum() {
@@ -94,19 +94,19 @@ impl Signs {
             live.shape.is_multi_host() || live.pool.config.flex_start || live.pool.queued_provisioning.enabled;
         for (id, _) in &live.groups.found {
             if is_short {
-                let instances = list::<ManagedInstance>(look, Collection::managed_instances, id)?;
+                let instances = list::<ManagedInstance>(ctx, Collection::managed_instances, id)?;
                 self.open.extend(google::of_instances(id, &instances));
             }
             if asks_at_once {
-                let requests = list::<ResizeRequest>(look, Collection::resize_requests, id)?;
+                let requests = list::<ResizeRequest>(ctx, Collection::resize_requests, id)?;
                 self.open.extend(google::of_open_request(id, &requests));
-                self.past.extend(google::of_failed_request(id, &requests, pass.now));
+                self.past.extend(google::of_failed_request(id, &requests, input.now));
             }
             if needs_log {
                 self.past.extend(google::of_log(
                     id,
-                    &list::<GroupError>(look, Collection::group_errors, id)?,
-                    pass.now,
+                    &list::<GroupError>(ctx, Collection::group_errors, id)?,
+                    input.now,
                 ));
             }
         }
@@ -115,8 +115,12 @@ impl Signs {
 }
 
 /// A list that cannot be read leaves the diagnosis poorer, and blocks nothing.
-fn list<T: Typed + Clone>(look: &Look, of: fn(&ResourceId) -> Collection, group: &ResourceId) -> Result<Vec<T>, Halt> {
-    Ok(Halt::tolerate(look.list(&of(group)))?.unwrap_or_default())
+fn list<T: Typed + Clone>(
+    ctx: &Context,
+    of: fn(&ResourceId) -> Collection,
+    group: &ResourceId,
+) -> Result<Vec<T>, Halt> {
+    Ok(Halt::tolerate(ctx.list(&of(group)))?.unwrap_or_default())
 }
 
 /// Whether the cluster's autoscaler or nodes show that a pool is one of its own.
@@ -126,51 +130,51 @@ fn shows(scaling: &Scaling, live: &Live) -> bool {
 }
 
 /// The autoscaler's record changes sooner than our list of groups does.
-fn follow_autoscaler(scaling: &Scaling, live: &Live, look: &Look) {
+fn follow_autoscaler(scaling: &Scaling, live: &Live, ctx: &Context) {
     for (id, group) in &live.groups.found {
         let target = scaling.status.group(&id.to_string()).map(|entry| entry.health.cloud_provider_target);
         if target.is_some_and(|target| target != group.size()) || live.groups.nodes() < live.groups.target() {
-            look.world().expect_change(id.collection());
+            ctx.cache().expect_change(id.collection());
         }
     }
 }
 
-fn account(pass: &PoolPass, goal: &Goal, observed: &Observed, scaling: &Scaling, is_local: bool) -> Account {
+fn account(input: &PoolInput, goal: &Goal, observed: &Observed, scaling: &Scaling, is_local: bool) -> Account {
     if scaling.pods.is_empty() {
         return Account::default();
     }
-    let status = status::of(pass, goal, observed, 0);
-    let Some(offer) = Offer::of(&pass.object.spec, &status) else { return Account::default() };
+    let status = status::of(input, goal, observed, 0);
+    let Some(offer) = Offer::of(&input.object.spec, &status) else { return Account::default() };
     let groups: Vec<_> = wanted(observed).flat_map(|live| &live.pool.instance_group_urls).map(String::as_str).collect();
     let grown: Option<Timestamp> =
         wanted(observed).filter_map(|live| Some(scaling.new_nodes.get(&live.pool.name)?.created)).max();
     let zone = status.zone.as_deref().unwrap_or_default();
     Account::of(
         scaling,
-        &Pools { offer: &offer, zone, groups: &groups, is_local, grown_at: grown.max(pass.memory().grown_at) },
+        &Pools { offer: &offer, zone, groups: &groups, is_local, grown_at: grown.max(input.state().grown_at) },
     )
 }
 
 /// Sets `FailedScaleUp`, makes a failing pool Pending, and tells the pods that wait.
 pub(super) fn report(
-    pass: &PoolPass,
+    input: &PoolInput,
     goal: &Goal,
     observed: &Observed,
     queue: Option<&Queue>,
-    board: &dyn Board,
+    claim_index: &dyn ClaimIndex,
     decision: &mut Decision<ReservedNodePool>,
 ) {
     let Signs { account, blind, open, past, grown_at } = &observed.signs;
-    decision.memory.grown_at = account.growth_to_remember().max(*grown_at);
+    decision.state.grown_at = account.growth_to_remember().max(*grown_at);
     let mut reports = open.clone();
-    reports.extend(account.reports(|pod| pod.shown_to(&pass.key, board)));
+    reports.extend(account.reports(|pod| pod.shown_to(&input.key, claim_index)));
     for Past { report, expires, .. } in past {
         // With no pods in sight, a recent failure is all there is to go by.
         reports.push(Report { is_current: blind.is_some(), ..report.clone() });
         decision.wake_at(*expires);
     }
-    let earlier = pass.object.status.as_ref().and_then(|status| status.summary.pending.as_ref());
-    let earlier = earlier.filter(|_| was_failing(pass));
+    let earlier = input.object.status.as_ref().and_then(|status| status.summary.pending.as_ref());
+    let earlier = earlier.filter(|_| was_failing(input));
     let limit = blind.map(|why| format!(" (from Google's side alone: {why})")).unwrap_or_default();
     let failure =
         wanted(observed).next().and_then(|live| conclude(&reports, reserved(goal, observed, live, queue), earlier));
@@ -179,20 +183,20 @@ pub(super) fn report(
             if !blocker.message.ends_with(&limit) {
                 blocker.message += &limit;
             }
-            decision.facts.push(Fact::holds(ConditionType::FailedScaleUp, blocker.cause, &blocker.message));
+            decision.conditions.push(Condition::holds(ConditionType::FailedScaleUp, blocker.cause, &blocker.message));
             if !decision.outcome.blocker().is_some_and(|other| other.cause.needs_edit()) {
                 decision.outcome = Outcome::Blocked(blocker);
             }
         }
         None => {
             let message = format!("no scale-up is failing{limit}");
-            decision.facts.push(Fact::fails(ConditionType::FailedScaleUp, "NoFailure", message));
-            if let (Outcome::Ready(_), Some(blocker)) = (&decision.outcome, at_maximum(pass, observed, board)) {
+            decision.conditions.push(Condition::fails(ConditionType::FailedScaleUp, "NoFailure", message));
+            if let (Outcome::Ready(_), Some(blocker)) = (&decision.outcome, at_maximum(input, observed, claim_index)) {
                 decision.outcome = Outcome::ReadyButWaiting(blocker);
             }
         }
     }
-    tell_pods(pass, account, decision);
+    tell_pods(input, account, decision);
 }
 
 fn reserved(goal: &Goal, observed: &Observed, live: &Live, queue: Option<&Queue>) -> Reserved {
@@ -208,7 +212,7 @@ fn reserved(goal: &Goal, observed: &Observed, live: &Live, queue: Option<&Queue>
 }
 
 /// The autoscaler words this in several ways, some of them misleading, so the sizes are compared here.
-fn at_maximum(pass: &PoolPass, observed: &Observed, board: &dyn Board) -> Option<Blocker> {
+fn at_maximum(input: &PoolInput, observed: &Observed, claim_index: &dyn ClaimIndex) -> Option<Blocker> {
     let (pod, veto) = observed.signs.account.passed_over()?;
     let nodes = wanted(observed).map(|live| live.groups.nodes()).fold(0, u32::saturating_add);
     let is_full = nodes > 0 && wanted(observed).all(|live| live.groups.nodes() >= live.maximum());
@@ -216,17 +220,18 @@ fn at_maximum(pass: &PoolPass, observed: &Observed, board: &dyn Board) -> Option
     // The autoscaler lists its reasons in random order.
     let reasons = NotTriggerScaleUp::parse(&veto.message).map(|event| event.reasons);
     let words = reasons.iter().flatten().next().map_or(&veto.message, |first| &first.text);
-    is_full.then(|| why::at_maximum(nodes, is_sliced).evidence(pod.shown_to(&pass.key, board), &veto.reason, words))
+    is_full
+        .then(|| why::at_maximum(nodes, is_sliced).evidence(pod.shown_to(&input.key, claim_index), &veto.reason, words))
 }
 
 /// Anyone who can see a pod can read its Events, so they name nothing of another namespace. They hold no figures
 /// either, and so are sent once for each cause.
-fn tell_pods(pass: &PoolPass, account: &Account, decision: &mut Decision<ReservedNodePool>) {
+fn tell_pods(input: &PoolInput, account: &Account, decision: &mut Decision<ReservedNodePool>) {
     let cause = decision.outcome.blocker().map(|blocker| blocker.cause);
     let Some(cause) = cause.filter(|cause| *cause != Cause::WorkloadsRunning) else { return };
     for pod in account.pods.iter().take(MOST_PODS_TOLD) {
         let pool =
-            if pod.name.namespace == pass.key.namespace { pass.key.to_string() } else { "its node pool".to_owned() };
+            if pod.name.namespace == input.key.namespace { input.key.to_string() } else { "its node pool".to_owned() };
         let (remedy, name) = (cause.remedy(), &pod.name.name);
         let note = format!(
             "{pool} cannot add a node for this pod: {cause}; {remedy}. For details: slicekeeper why pod/{name}"

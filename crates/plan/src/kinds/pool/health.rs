@@ -4,14 +4,14 @@ use slicekeeper_api::Cause;
 use slicekeeper_wire::gke::{Status, StatusCondition};
 use slicekeeper_wire::{ApiError, ResourceId, Verb};
 
-use super::PoolPass;
+use super::PoolInput;
 use super::goal::Goal;
 use super::observe::Live;
-use crate::pass::{Blocker, Outcome};
+use crate::reconcile::{Blocker, Outcome};
 
 /// `preflight` is that of the spec, which says nothing of a pool that an earlier spec made.
 pub(super) fn of(
-    pass: &PoolPass,
+    input: &PoolInput,
     goal: &Goal,
     id: &ResourceId,
     live: &Live,
@@ -29,7 +29,7 @@ pub(super) fn of(
         }
         _ => {}
     }
-    if let Some(fault) = fault(pass, id, live) {
+    if let Some(fault) = fault(input, id, live) {
         return Outcome::Blocked(fault);
     }
     if live.has_dead_slice(goal) {
@@ -39,10 +39,10 @@ pub(super) fn of(
     }
     match (&live.groups.unread, preflight) {
         _ if live.pool.status == Status::Provisioning => Outcome::Working(format!("creating pool {name}")),
-        _ if matches!(live.pool.status, Status::Other(_)) && !was_ready(pass) => {
+        _ if matches!(live.pool.status, Status::Other(_)) && !was_ready(input) => {
             Outcome::Working(format!("pool {name} is in state {}, which this version does not know", live.pool.status))
         }
-        (Some(blocker), _) if live.minimum() > 0 && !was_ready(pass) => Outcome::Blocked(blocker.clone()),
+        (Some(blocker), _) if live.minimum() > 0 && !was_ready(input) => Outcome::Blocked(blocker.clone()),
         (None, _) if nodes < live.minimum() => {
             Outcome::Working(format!("waiting for the {} nodes that pool {name} keeps", live.minimum()))
         }
@@ -51,12 +51,12 @@ pub(super) fn of(
     }
 }
 
-fn was_ready(pass: &PoolPass) -> bool {
-    pass.object.status.as_ref().is_some_and(|status| status.summary.is_true(slicekeeper_api::ConditionType::Ready))
+fn was_ready(input: &PoolInput) -> bool {
+    input.object.status.as_ref().is_some_and(|status| status.summary.is_true(slicekeeper_api::ConditionType::Ready))
 }
 
 /// GKE's error on a pool. It stays after the nodes have come, and then means nothing.
-fn fault(pass: &PoolPass, id: &ResourceId, live: &Live) -> Option<Blocker> {
+fn fault(input: &PoolInput, id: &ResourceId, live: &Live) -> Option<Blocker> {
     let (pool, nodes) = (&live.pool, live.groups.nodes());
     let is_whole = !live.groups.found.is_empty() && nodes >= live.groups.target().max(live.minimum());
     match pool.status {
@@ -64,7 +64,7 @@ fn fault(pass: &PoolPass, id: &ResourceId, live: &Live) -> Option<Blocker> {
         Status::RunningWithError if !is_whole => {}
         _ => return None,
     }
-    let created = pass.failure(id).filter(|failure| failure.verb == Verb::Create).map(|failure| failure.error.clone());
+    let created = input.failure(id).filter(|failure| failure.verb == Verb::Create).map(|failure| failure.error.clone());
     let stated = Some(&pool.status_message).filter(|message| !message.is_empty()).map(ApiError::new);
     let error = ApiError::several(pool.conditions.iter().map(StatusCondition::api_error)).or(stated).or(created);
     let error = error.unwrap_or_else(|| ApiError::new("GKE gives no reason"));

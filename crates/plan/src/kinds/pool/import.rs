@@ -12,7 +12,7 @@ use crate::capacity::ReservationPath;
 use crate::catalog::{self, Shape};
 use crate::cluster::is_gke_taint;
 use crate::import::{Draft, Importable, linked, users_labels, with_shape};
-use crate::pass::Snapshot;
+use crate::reconcile::Snapshot;
 
 /// What GKE fills in on every pool.
 const GKE_DEFAULTS: [&str; 13] = [

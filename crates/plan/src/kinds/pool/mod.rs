@@ -9,10 +9,10 @@ mod goal;
 mod growth;
 mod health;
 mod import;
-mod memory;
 mod observe;
 mod requests;
 mod seat;
+mod state;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -21,57 +21,62 @@ use slicekeeper_api::ReservedNodePool;
 use slicekeeper_wire::gke::{NodePool, Status};
 use slicekeeper_wire::{Resource, ResourceId, Typed, Write};
 
-use crate::pass::{Board, Claim, Decision, Halt, Look, Notice, Pass, Reconciled, Removal};
-use crate::policy::Want;
+use crate::policy::RequiredGrant;
+use crate::reconcile::{Claim, ClaimIndex, Context, Decision, Entry, Halt, Input, Reconciler, Removal};
 
-type PoolPass<'a> = Pass<'a, ReservedNodePool>;
+type PoolInput<'a> = Input<'a, ReservedNodePool>;
 
-impl Reconciled for ReservedNodePool {
+impl Reconciler for ReservedNodePool {
     type Goal = goal::Goal;
     type Observed = observe::Observed;
-    type Memory = memory::Memory;
+    type State = state::State;
 
-    fn resolve(pass: &PoolPass, look: &Look) -> Result<Self::Goal, Halt> {
-        Ok(goal::Goal::resolve(pass, look)?)
+    fn resolve(input: &PoolInput, ctx: &Context) -> Result<Self::Goal, Halt> {
+        Ok(goal::Goal::resolve(input, ctx)?)
     }
 
-    fn observe(pass: &PoolPass, goal: &Self::Goal, look: &Look) -> Result<Self::Observed, Halt> {
-        observe::observe(pass, goal, look)
+    fn observe(input: &PoolInput, goal: &Self::Goal, ctx: &Context) -> Result<Self::Observed, Halt> {
+        observe::observe(input, goal, ctx)
     }
 
-    fn wants(goal: &Self::Goal, observed: &Self::Observed) -> Vec<Want> {
-        claims::wants(goal, observed)
+    fn required_grants(goal: &Self::Goal, observed: &Self::Observed) -> Vec<RequiredGrant> {
+        claims::required_grants(goal, observed)
     }
 
-    fn notices(pass: &PoolPass, goal: &Self::Goal, observed: &Self::Observed, memory: &Self::Memory) -> Vec<Notice> {
-        [claims::notices(goal, observed, memory), seat::notices(pass, observed, memory)].concat()
+    fn entries(input: &PoolInput, goal: &Self::Goal, observed: &Self::Observed, state: &Self::State) -> Vec<Entry> {
+        [claims::entries(goal, observed, state), seat::entries(input, observed, state)].concat()
     }
 
-    fn remembered_claims(pass: &PoolPass) -> Vec<Claim> {
-        claims::remembered(pass)
+    fn remembered_claims(input: &PoolInput) -> Vec<Claim> {
+        claims::remembered(input)
     }
 
-    fn decide(pass: &PoolPass, goal: &Self::Goal, observed: &Self::Observed, board: &dyn Board) -> Decision<Self> {
-        decide::decide(pass, goal, observed, board)
+    fn decide(
+        input: &PoolInput,
+        goal: &Self::Goal,
+        observed: &Self::Observed,
+        claim_index: &dyn ClaimIndex,
+    ) -> Decision<Self> {
+        decide::decide(input, goal, observed, claim_index)
     }
 
-    fn remains(pass: &PoolPass, look: &Look) -> Result<Vec<ResourceId>, Halt> {
-        observe::search(pass, &goal::Names::resolve(pass, look.world().is_offline())?, look)
+    fn remains(input: &PoolInput, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+        observe::search(input, &goal::Names::resolve(input, ctx.cache().is_offline())?, ctx)
     }
 
     fn remove(
-        pass: &PoolPass,
+        input: &PoolInput,
         id: &ResourceId,
         resource: &Resource,
-        look: &Look,
-        board: &dyn Board,
+        ctx: &Context,
+        claim_index: &dyn ClaimIndex,
     ) -> Result<Removal, Halt> {
         let Some(pool) = NodePool::of(resource) else { return Ok(Removal::Send(Write::delete(id))) };
         if pool.status == Status::Stopping {
             return Ok(Removal::Underway);
         }
-        let groups = observe::Groups::observe(pool, look)?;
-        Ok(match busy::Work::observe(pass, id, &groups, look)?.allows_removal(pass, id, board) {
+        let groups = observe::Groups::observe(pool, ctx)?;
+        Ok(match busy::Work::observe(input, id, &groups, ctx)?.allows_removal(input, id, claim_index) {
             Ok(()) => Removal::Send(Write::delete(id)),
             Err(blocker) => Removal::Wait(blocker),
         })

@@ -11,12 +11,12 @@ use super::busy::Work;
 use super::compare::{self, Comparison};
 use super::goal::{Goal, Limits, Names};
 use super::growth::Signs;
-use super::{PoolPass, edits, requests, seat};
-use crate::capacity::blocks::{Applicant, Occupant};
+use super::{PoolInput, edits, requests, seat};
+use crate::capacity::blocks::{BoundReplica, PendingReplica};
 use crate::capacity::{ReservationPath, Supply};
 use crate::catalog::{self, Api, Shape};
 use crate::consumer::{Differences, VmCounts};
-use crate::pass::{Blocker, Halt, Look, Own};
+use crate::reconcile::{Blocker, Context, Halt, Own};
 
 pub struct Observed {
     pub(super) replicas: Vec<Replica>,
@@ -36,7 +36,7 @@ pub(super) struct Replica {
     pub(super) id: ResourceId,
     /// What the affinity of its next pool names.
     pub(super) reservation: Option<ReservationPath>,
-    pub(super) applicant: Option<Applicant>,
+    pub(super) pending: Option<PendingReplica>,
     /// What stands under its name.
     pub(super) site: Own<Live>,
 }
@@ -57,7 +57,7 @@ pub(super) struct Live {
     /// What runs on it. Read only where the pool may be removed.
     pub(super) work: Option<Work>,
     /// Where it sits, on an All Capacity reservation.
-    pub(super) occupant: Option<Occupant>,
+    pub(super) bound_replica: Option<BoundReplica>,
     /// What runs on it, if it ought to move to other hosts.
     pub(super) stranded: Option<Work>,
 }
@@ -78,33 +78,33 @@ pub(super) struct Groups {
     pub(super) unread: Option<Blocker>,
 }
 
-pub(super) fn observe(pass: &PoolPass, goal: &Goal, look: &Look) -> Result<Observed, Halt> {
+pub(super) fn observe(input: &PoolInput, goal: &Goal, ctx: &Context) -> Result<Observed, Halt> {
     // Asked for before the pools are awaited, so that both arrive together.
-    let supply = goal.source.binding().map(|binding| Supply::observe(binding, &pass.project, &goal.zone, look));
-    let policy = goal.policy.as_ref().map(|id| look.own_part(id));
-    let replica = |index| Replica::observe(pass, goal, index, goal.names.pool(index), look);
+    let supply = goal.source.binding().map(|binding| Supply::observe(binding, &input.project, &goal.zone, ctx));
+    let policy = goal.policy.as_ref().map(|id| ctx.own_part(id));
+    let replica = |index| Replica::observe(input, goal, index, goal.names.pool(index), ctx);
     let mut replicas = (0..goal.replicas).map(replica).collect::<Result<Vec<_>, _>>()?;
     let (supply, policy) = (supply.transpose()?, policy.transpose()?.unwrap_or(Own::Absent));
 
-    let mut known: BTreeSet<ResourceId> = pass.record.resources.clone();
+    let mut known: BTreeSet<ResourceId> = input.stored.resources.clone();
     // Also at 0 replicas, so that its name stays ours.
     known.insert(goal.names.pool(0));
-    if pass.must_search() {
-        known.extend(surviving_pools(&goal.names, look)?);
+    if input.must_search() {
+        known.extend(surviving_pools(&goal.names, ctx)?);
         // An earlier spec may have left a policy. Someone who never uses one need not have leave to list them.
-        known.extend(Halt::tolerate(search(pass, &goal.names, look))?.unwrap_or_default());
+        known.extend(Halt::tolerate(search(input, &goal.names, ctx))?.unwrap_or_default());
     }
     let (mut surplus, mut old_policies) = (Vec::new(), Vec::new());
     for id in known {
         let index = goal.names.index_of(&id).unwrap_or(usize::MAX);
         match id.kind() {
             ResourceKind::NodePool if index >= goal.replicas => {
-                surplus.push(Replica::observe(pass, goal, index, id, look)?);
+                surplus.push(Replica::observe(input, goal, index, id, ctx)?);
             }
             ResourceKind::ResourcePolicy
                 if goal.policy.as_ref() != Some(&id) && id.name().starts_with(&goal.names.name) =>
             {
-                old_policies.extend(look.own_part::<ResourcePolicy>(&id)?.owned().map(|_| id.clone()));
+                old_policies.extend(ctx.own_part::<ResourcePolicy>(&id)?.owned().map(|_| id.clone()));
             }
             _ => {}
         }
@@ -112,32 +112,32 @@ pub(super) fn observe(pass: &PoolPass, goal: &Goal, look: &Look) -> Result<Obser
     surplus.retain(|replica| matches!(replica.site, Own::Made(_) | Own::Adopted(_) | Own::Unsettled));
     surplus.sort_by_key(|replica| replica.index);
     if let Some(supply) = &supply {
-        replicas.iter_mut().chain(&mut surplus).try_for_each(|it| seat::observe(pass, goal, supply, it, look))?;
+        replicas.iter_mut().chain(&mut surplus).try_for_each(|it| seat::observe(input, goal, supply, it, ctx))?;
     }
 
     let preflight = match (&goal.lost_reference, &supply) {
         (Some(blocker), _) => Err(blocker.clone()),
-        (None, Some(supply)) => supply.preflight(&goal.shape, goal.local_ssds, Api::Gke, pass.now),
+        (None, Some(supply)) => supply.preflight(&goal.shape, goal.local_ssds, Api::Gke, input.now),
         (None, None) => Ok(()),
     };
     let observed = Observed { replicas, surplus, policy, old_policies, supply, preflight, signs: Signs::default() };
-    Ok(Observed { signs: Signs::observe(pass, goal, &observed, look)?, ..observed })
+    Ok(Observed { signs: Signs::observe(input, goal, &observed, ctx)?, ..observed })
 }
 
-/// Everything in the cloud under the object's names, for when the record has been lost.
-pub(super) fn search(pass: &PoolPass, names: &Names, look: &Look) -> Result<Vec<ResourceId>, Halt> {
-    let mut found = surviving_pools(names, look)?;
+/// Everything in the cloud under the object's names, for when the state has been lost.
+pub(super) fn search(input: &PoolInput, names: &Names, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+    let mut found = surviving_pools(names, ctx)?;
     if let Some(region) = names.cluster.scope().region() {
-        let policies = Collection::policies(&pass.project, &region);
-        let all = look.list::<ResourcePolicy>(&policies)?;
+        let policies = Collection::policies(&input.project, &region);
+        let all = ctx.list::<ResourcePolicy>(&policies)?;
         found.extend(all.iter().filter(|it| it.name.starts_with(&names.name)).map(|it| policies.id(&it.name)));
     }
     Ok(found)
 }
 
-fn surviving_pools(names: &Names, look: &Look) -> Result<Vec<ResourceId>, Halt> {
+fn surviving_pools(names: &Names, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
     let pools = Collection::node_pools(&names.cluster);
-    let ids = look.list::<NodePool>(&pools)?.into_iter().map(|pool| pools.id(pool.name));
+    let ids = ctx.list::<NodePool>(&pools)?.into_iter().map(|pool| pools.id(pool.name));
     Ok(ids.filter(|id| names.index_of(id).is_some()).collect())
 }
 
@@ -150,20 +150,20 @@ fn reservation_of(goal: &Goal, pool: Option<&NodePool>) -> Option<ReservationPat
 }
 
 impl Replica {
-    fn observe(pass: &PoolPass, goal: &Goal, index: usize, id: ResourceId, look: &Look) -> Result<Self, Halt> {
-        // The record can list any pool, so only the object's own names can have been adopted.
-        let own: Own<NodePool> = if goal.names.index_of(&id).is_some() { look.own(&id)? } else { look.own_part(&id)? };
+    fn observe(input: &PoolInput, goal: &Goal, index: usize, id: ResourceId, ctx: &Context) -> Result<Self, Halt> {
+        // The state can list any pool, so only the object's own names can have been adopted.
+        let own: Own<NodePool> = if goal.names.index_of(&id).is_some() { ctx.own(&id)? } else { ctx.own_part(&id)? };
         let made = matches!(own, Own::Made(_));
         let mut site = own.try_map(|pool| {
             let reservation = reservation_of(goal, Some(&pool));
-            Live::observe(pass, goal, pool, made, reservation.as_ref(), look)
+            Live::observe(input, goal, pool, made, reservation.as_ref(), ctx)
         })?;
         if let Own::Made(live) | Own::Adopted(live) = &mut site
-            && (index >= goal.replicas || live.is_due_for_rebuild(pass, goal))
+            && (index >= goal.replicas || live.is_due_for_rebuild(input, goal))
         {
-            live.work = Some(Work::observe(pass, &id, &live.groups, look)?);
+            live.work = Some(Work::observe(input, &id, &live.groups, ctx)?);
         }
-        Ok(Self { index, id, reservation: reservation_of(goal, None), applicant: None, site })
+        Ok(Self { index, id, reservation: reservation_of(goal, None), pending: None, site })
     }
 
     pub(super) fn owned(&self) -> Option<&Live> {
@@ -180,40 +180,40 @@ impl Observed {
 
 impl Live {
     fn observe(
-        pass: &PoolPass,
+        input: &PoolInput,
         goal: &Goal,
         mut pool: NodePool,
         made: bool,
         reservation: Option<&ReservationPath>,
-        look: &Look,
+        ctx: &Context,
     ) -> Result<Self, Halt> {
         // GKE shows a delete only some time after it has been sent.
         let is_this = |id: &ResourceId| id.kind() == ResourceKind::NodePool && id.name() == pool.name;
-        if pass.flight.running.iter().any(|(id, verb)| *verb == Verb::Delete && is_this(id)) {
+        if input.operations.running.iter().any(|(id, verb)| *verb == Verb::Delete && is_this(id)) {
             pool.status = Status::Stopping;
         }
-        let policy = named_policy(goal, &pool, look)?.and_then(|policy| policy.workload_policy);
+        let policy = named_policy(goal, &pool, ctx)?.and_then(|policy| policy.workload_policy);
         let differences = Comparison { goal, pool: &pool, policy: policy.as_ref(), reservation, made }.differences();
         let shape = compare::is_other_hardware(&differences)
             .then(|| shape_of(&pool, compare::topology_of(&pool, policy.as_ref())))
             .flatten();
         let bound = ReservationPath::in_affinity(pool.config.reservation_affinity.as_ref());
-        let edition = pool.config.resource_labels.get(requests::EDITION_LABEL);
-        let is_edited = edition.map(|edition| *edition != requests::edition(goal, reservation));
+        let spec_hash = pool.config.resource_labels.get(requests::SPEC_HASH_LABEL);
+        let is_edited = spec_hash.map(|spec_hash| *spec_hash != requests::spec_hash(goal, reservation));
         let drift = match is_edited {
             None | Some(false) if reservation.is_some() && bound.is_none() => Some(Drift::LostAffinity),
             Some(false) if !differences.is_empty() => Some(Drift::Other),
             _ => None,
         };
-        let mut lost_labels = if made { pass.mark().labels() } else { Labels::new() };
+        let mut lost_labels = if made { input.mark().labels() } else { Labels::new() };
         lost_labels.retain(|key, value| pool.config.resource_labels.get(key) != Some(value));
-        if made && edition.is_none() && differences.is_empty() {
-            lost_labels.insert(requests::EDITION_LABEL.to_owned(), requests::edition(goal, reservation));
+        if made && spec_hash.is_none() && differences.is_empty() {
+            lost_labels.insert(requests::SPEC_HASH_LABEL.to_owned(), requests::spec_hash(goal, reservation));
             lost_labels.extend(goal.node.resource_labels.clone());
         }
         let mut live = Self {
             lost_labels,
-            groups: Groups::observe(&pool, look)?,
+            groups: Groups::observe(&pool, ctx)?,
             shape: shape.unwrap_or_else(|| goal.shape.clone()),
             drift,
             bound,
@@ -222,17 +222,17 @@ impl Live {
             differences,
             limits: None,
             work: None,
-            occupant: None,
+            bound_replica: None,
             stranded: None,
         };
-        live.limits = edits::wanted_limits(&pass.object.spec, goal, &live);
+        live.limits = edits::wanted_limits(&input.object.spec, goal, &live);
         Ok(live)
     }
 
     /// Whether `updatePolicy` lets the pool be made anew now. Drift is no edit, so it waits to be asked for, and a pool
     /// that was made elsewhere may have settings that the spec cannot bring back.
-    pub(super) fn is_due_for_rebuild(&self, pass: &PoolPass, goal: &Goal) -> bool {
-        let is_ours_to_delete = self.made || pass.may_delete_adopted();
+    pub(super) fn is_due_for_rebuild(&self, input: &PoolInput, goal: &Goal) -> bool {
+        let is_ours_to_delete = self.made || input.may_delete_adopted();
         let is_asked_for = goal.update_policy == UpdatePolicy::Replace;
         match self.drift {
             _ if self.differences.is_empty() => false,
@@ -271,13 +271,13 @@ impl Live {
     }
 }
 
-fn named_policy(goal: &Goal, pool: &NodePool, look: &Look) -> Result<Option<ResourcePolicy>, Halt> {
+fn named_policy(goal: &Goal, pool: &NodePool, ctx: &Context) -> Result<Option<ResourcePolicy>, Halt> {
     let name = last_segment(&pool.placement_policy.policy_name);
     if name.is_empty() {
         return Ok(None);
     }
     let id = Collection::policies(goal.names.cluster.project(), &goal.zone.region()).id(name);
-    Ok(Halt::tolerate(look.get(&id))?.unwrap_or_default())
+    Ok(Halt::tolerate(ctx.get(&id))?.unwrap_or_default())
 }
 
 pub(super) fn shape_of(pool: &NodePool, topology: &str) -> Option<Shape> {
@@ -286,12 +286,12 @@ pub(super) fn shape_of(pool: &NodePool, topology: &str) -> Option<Shape> {
 }
 
 impl Groups {
-    pub(super) fn observe(pool: &NodePool, look: &Look) -> Result<Self, Halt> {
+    pub(super) fn observe(pool: &NodePool, ctx: &Context) -> Result<Self, Halt> {
         let mut groups = Self::default();
         for id in pool.groups() {
-            match Halt::tolerate(look.get::<InstanceGroupManager>(&id))? {
+            match Halt::tolerate(ctx.get::<InstanceGroupManager>(&id))? {
                 Ok(group) => groups.found.extend(group.map(|group| (id, group))),
-                Err(blocker) if blocker.is_passing() => return Err(Halt::Blind(blocker)),
+                Err(blocker) if blocker.is_passing() => return Err(Halt::Unobserved(blocker)),
                 Err(blocker) => groups.unread = Some(blocker),
             }
         }

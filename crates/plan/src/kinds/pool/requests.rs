@@ -16,14 +16,14 @@ use crate::cluster::is_gke_taint;
 use crate::consumer::scope_url;
 use crate::ownership::{Mark, digest};
 
-/// Holds the [`edition`] of the spec that a pool was made from, which tells an edit from drift.
-pub(super) const EDITION_LABEL: &str = "slicekeeper-edition";
+/// Holds the [`spec_hash`] of the spec that a pool was made from, which tells an edit from drift.
+pub(super) const SPEC_HASH_LABEL: &str = "slicekeeper-edition";
 
 const DEFAULT_SCOPES: [&str; 6] =
     ["storage-ro", "logging-write", "monitoring", "service-management", "service-control", "trace"];
 
 /// A digest of all that needs new nodes.
-pub(super) fn edition(goal: &Goal, reservation: Option<&ReservationPath>) -> String {
+pub(super) fn spec_hash(goal: &Goal, reservation: Option<&ReservationPath>) -> String {
     let node = api::PoolNode { labels: Labels::new(), taints: Vec::new(), tags: Vec::new(), ..goal.node.clone() };
     let (shape, gpus) = (&goal.shape, goal.shape.gpu_accelerator_type().zip(Some(goal.shape.chips_per_host())));
     let hardware = (shape.machine_type(), topology(goal), gpus, &goal.zone, goal.topology_mode);
@@ -35,7 +35,7 @@ pub(super) fn pool(goal: &Goal, mark: &Mark, reservation: Option<&ReservationPat
     let waits_at_google = goal.queued || matches!(goal.source, Source::FlexStart { .. });
     let location_policy = if waits_at_google { LocationPolicy::Any } else { LocationPolicy::Unspecified };
     let mut config = config(goal, mark);
-    config.resource_labels.insert(EDITION_LABEL.to_owned(), edition(goal, reservation));
+    config.resource_labels.insert(SPEC_HASH_LABEL.to_owned(), spec_hash(goal, reservation));
     config.reservation_affinity = reservation.map(ReservationPath::affinity).or_else(|| {
         let consume_reservation_type = ConsumeReservationType::NoReservation;
         waits_at_google.then(|| ReservationAffinity { consume_reservation_type, ..ReservationAffinity::default() })

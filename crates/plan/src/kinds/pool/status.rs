@@ -10,22 +10,22 @@ use slicekeeper_wire::{Labels, last_segment};
 
 use super::goal::Goal;
 use super::observe::{Drift, Live, Observed, Replica};
-use super::{PoolPass, requests};
-use crate::capacity::blocks::{Occupant, Upkeep};
+use super::{PoolInput, requests};
+use crate::capacity::blocks::{BoundReplica, Maintenance};
 use crate::catalog::Shape;
 use crate::cluster::{NODE_POOL_LABEL, PLACEMENT_POLICY_LABEL, QUEUED_TAINT, is_gke_taint};
 use crate::consumer::Differences;
-use crate::pass::{Decision, Fact};
+use crate::reconcile::{Condition, Decision};
 
-pub(super) fn of(pass: &PoolPass, goal: &Goal, observed: &Observed, ready: usize) -> ReservedNodePoolStatus {
+pub(super) fn of(input: &PoolInput, goal: &Goal, observed: &Observed, ready: usize) -> ReservedNodePoolStatus {
     let pools: Vec<_> = observed.owned().map(|(replica, live)| pool_status(replica, live)).collect();
     let first = observed.replicas.iter().find_map(Replica::owned);
-    let planned = requests::pool(goal, &pass.mark(), None, goal.limits);
+    let planned = requests::pool(goal, &input.mark(), None, goal.limits);
     let (pool, shape) = first.map_or((&planned, &goal.shape), |live| (&live.pool, &live.shape));
     let reservation = first.map_or(goal.source.binding().map(|binding| &binding.path), |live| live.bound.as_ref());
     let cluster = &goal.names.cluster;
     ReservedNodePoolStatus {
-        project: Some(pass.project.to_string()),
+        project: Some(input.project.to_string()),
         resource_name: Some(goal.names.name.clone()),
         cluster: Some(format!("{}/{}", cluster.scope(), cluster.name())),
         zone: Some(first.and_then(Live::zone).as_ref().unwrap_or(&goal.zone).to_string()),
@@ -34,7 +34,7 @@ pub(super) fn of(pass: &PoolPass, goal: &Goal, observed: &Observed, ready: usize
         ready_replicas: ready as u32,
         node_count: pools.iter().map(|pool| pool.node_count).fold(0, u32::saturating_add),
         max_nodes: Some(first.map_or(goal.limits.max, Live::maximum)),
-        reservation: reservation.map(|path| path.whole(&pass.project)),
+        reservation: reservation.map(|path| path.whole(&input.project)),
         node_selector: node_selector(goal, observed, &planned),
         node_labels: pool.config.labels.clone(),
         taints: taints(pool, shape),
@@ -50,7 +50,11 @@ fn pool_status(replica: &Replica, live: &Live) -> PoolStatus {
         node_count: live.groups.nodes(),
         block: live.bound.as_ref().and_then(|path| path.block.clone()),
         sub_block: live.bound.as_ref().and_then(|path| path.sub_block.clone()),
-        upcoming_maintenance: live.occupant.as_ref().and_then(|it| Upkeep::next(it.sub_blocks())).map(Upkeep::window),
+        upcoming_maintenance: live
+            .bound_replica
+            .as_ref()
+            .and_then(|it| Maintenance::next(it.sub_blocks()))
+            .map(Maintenance::window),
     }
 }
 
@@ -109,24 +113,29 @@ pub(super) fn ready_message(goal: &Goal, observed: &Observed) -> String {
     }
 }
 
-pub(super) fn add_facts(pass: &PoolPass, goal: &Goal, observed: &Observed, decision: &mut Decision<ReservedNodePool>) {
+pub(super) fn add_conditions(
+    input: &PoolInput,
+    goal: &Goal,
+    observed: &Observed,
+    decision: &mut Decision<ReservedNodePool>,
+) {
     let wanted = || observed.replicas.iter().filter_map(|replica| Some((replica.id.name(), replica.owned()?)));
     let mut differences = Differences::default();
     wanted().for_each(|(_, live)| differences.merge(&live.differences));
     if let Some((reason, message)) = wanted().find_map(|(name, live)| drift(goal, name, live)) {
-        decision.facts.push(Fact::fails(ConditionType::UpToDate, "Drifted", &message));
-        decision.facts.push(Fact::holds(ConditionType::Drifted, reason, message).warning());
+        decision.conditions.push(Condition::fails(ConditionType::UpToDate, "Drifted", &message));
+        decision.conditions.push(Condition::holds(ConditionType::Drifted, reason, message).warning());
     }
-    decision.facts.push(differences.fact(goal.update_policy));
+    decision.conditions.push(differences.condition(goal.update_policy));
     if let Some(supply) = &observed.supply {
-        supply.report(&observed.preflight, pass.now, decision);
+        supply.report(&observed.preflight, input.now, decision);
     }
-    let occupants = observed.owned().filter_map(|(_, live)| live.occupant.as_ref());
-    decision.facts.extend(Upkeep::fact(occupants.flat_map(Occupant::sub_blocks)));
-    decision.facts.extend(coverage(goal, observed, decision.status.max_nodes.unwrap_or(0)));
+    let bound_replicas = observed.owned().filter_map(|(_, live)| live.bound_replica.as_ref());
+    decision.conditions.extend(Maintenance::condition(bound_replicas.flat_map(BoundReplica::sub_blocks)));
+    decision.conditions.extend(coverage(goal, observed, decision.status.max_nodes.unwrap_or(0)));
 
     decision.warnings.clone_from(&goal.warnings);
-    let is_all_capacity = observed.replicas.iter().any(|replica| replica.applicant.is_some());
+    let is_all_capacity = observed.replicas.iter().any(|replica| replica.pending.is_some());
     if is_all_capacity && goal.shape.all_capacity().is_some_and(|mode| !mode.on_gke) {
         decision
             .warnings
@@ -162,16 +171,16 @@ fn drift(goal: &Goal, name: &str, live: &Live) -> Option<(&'static str, String)>
     Some((reason, format!("pool {name} {problem}: {}; {remedy}", live.differences)))
 }
 
-fn coverage(goal: &Goal, observed: &Observed, max_nodes: u32) -> Option<Fact> {
+fn coverage(goal: &Goal, observed: &Observed, max_nodes: u32) -> Option<Condition> {
     let supply = observed.supply.as_ref().filter(|_| observed.preflight.is_ok())?;
     let (stock, name) = (supply.stock()?, supply.id.name());
     let nodes = max_nodes.saturating_mul(goal.replicas as u32);
     let needed = stock.either(nodes.saturating_mul(goal.shape.chips_per_host()), nodes);
     let message = format!("the maximum needs {}, and {name} holds {}", stock.show(needed), stock.total);
     Some(if needed <= stock.total {
-        Fact::holds(ConditionType::CoversMaximum, "Covered", message)
+        Condition::holds(ConditionType::CoversMaximum, "Covered", message)
     } else {
-        Fact::fails(
+        Condition::fails(
             ConditionType::CoversMaximum,
             "ReservationTooSmall",
             format!("{message}; lower maxNodes or replicas"),

@@ -6,12 +6,12 @@ use slicekeeper_wire::compute::FutureReservation;
 
 use super::goal::Goal;
 use super::hardware::{check_approval, committed_by};
-use super::{Decision, Observed, Pass, standing};
+use super::{Decision, Input, Observed, standing};
 use crate::capacity::Stage;
 use crate::consumer::Differences;
-use crate::pass::{Blocker, Outcome, Own, Purpose};
+use crate::reconcile::{Blocker, Outcome, Own, Purpose};
 
-pub(super) fn decide(pass: &Pass, goal: &Goal, approved: Option<u64>, observed: &Observed, decision: &mut Decision) {
+pub(super) fn decide(input: &Input, goal: &Goal, approved: Option<u64>, observed: &Observed, decision: &mut Decision) {
     if observed.offline {
         let note = "the draft cannot be read offline; it is submitted if future.approvedChipHours covers it";
         decision.outcome = Outcome::Working(note.to_owned());
@@ -23,7 +23,7 @@ pub(super) fn decide(pass: &Pass, goal: &Goal, approved: Option<u64>, observed: 
     }
     let mut fixed = Differences::default();
     fixed.compare("zone", goal.id.scope(), id.scope());
-    decision.facts.push(standing::up_to_date(&fixed));
+    decision.conditions.push(standing::up_to_date(&fixed));
 
     if Stage::of(request) != Stage::Draft {
         if let Some((hours, approved)) =
@@ -37,7 +37,7 @@ pub(super) fn decide(pass: &Pass, goal: &Goal, approved: Option<u64>, observed: 
     }
     // The draft of an expansion does not take away what the reservation holds already.
     let ready = decision.outcome.is_ready();
-    match check(pass, request, approved, &fixed) {
+    match check(input, request, approved, &fixed) {
         Err(blocker) if ready => decision.outcome = Outcome::ReadyButWaiting(blocker),
         Err(blocker) => decision.outcome = Outcome::Blocked(blocker),
         Ok(hours) => {
@@ -48,18 +48,18 @@ pub(super) fn decide(pass: &Pass, goal: &Goal, approved: Option<u64>, observed: 
             decision.step(Purpose::Acquire, Write::submit_future_reservation(id), note);
         }
     }
-    request.time_window.start_time.into_iter().filter(|start| *start > pass.now).for_each(|at| decision.wake_at(at));
+    request.time_window.start_time.into_iter().filter(|start| *start > input.now).for_each(|at| decision.wake_at(at));
 }
 
 /// The chip-hours of a draft that may be submitted.
-fn check(pass: &Pass, draft: &FutureReservation, approved: Option<u64>, fixed: &Differences) -> Result<u64, Blocker> {
+fn check(input: &Input, draft: &FutureReservation, approved: Option<u64>, fixed: &Differences) -> Result<u64, Blocker> {
     // The account team can redraft it at any time, so none of these needs an edit here.
     let held =
         |why: String, remedy| Blocker::new(Cause::AwaitingApproval, format!("{}: {why}", draft.name)).remedy(remedy);
     if !fixed.is_empty() {
         return Err(held(format!("the draft differs in {fixed}"), "set the draft's zone in the spec"));
     }
-    if let Some(start) = draft.time_window.start_time.filter(|start| *start <= pass.now) {
+    if let Some(start) = draft.time_window.start_time.filter(|start| *start <= input.now) {
         return Err(held(format!("the draft's start, {start}, has passed"), "ask your account team for new dates"));
     }
     let unknown =

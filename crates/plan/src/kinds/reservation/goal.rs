@@ -11,13 +11,13 @@ use slicekeeper_wire::compute::{
 };
 use slicekeeper_wire::{Collection, Project, ResourceId, Zone};
 
-use super::Pass;
+use super::Input;
 use super::hardware::chip_hours;
 use crate::capacity::ReservationPath;
 use crate::catalog::{self, Purchase, Resolved, Shape};
 use crate::consumer::no_effect;
 use crate::ownership::NameRule;
-use crate::pass::{Blocker, Halt, Invalid, in_seconds};
+use crate::reconcile::{Blocker, Halt, Invalid, in_seconds};
 
 const LOCAL_SSD_GB: u32 = 375;
 
@@ -58,9 +58,9 @@ pub(super) struct Booking {
 }
 
 impl Goal {
-    pub(super) fn resolve(pass: &Pass) -> Result<Self, Halt> {
-        let (id, zone, written) = named(pass)?;
-        let mut warnings = unused_fields(&pass.object.spec.cloud, written, &id);
+    pub(super) fn resolve(input: &Input) -> Result<Self, Halt> {
+        let (id, zone, written) = named(input)?;
+        let mut warnings = unused_fields(&input.object.spec.cloud, written, &id);
         let mut shape = |Resolved { shape, warnings: own }, purchase| {
             let advice = [shape.zone_warning(zone.as_str()), shape.purchase_warning(purchase)];
             warnings.extend(own.into_iter().chain(advice.into_iter().flatten()));
@@ -81,7 +81,7 @@ impl Goal {
             ReservationSource::Future(spec) => Origin::Future { approved: spec.approved_chip_hours },
             ReservationSource::Existing(_) => Origin::Existing,
         };
-        Ok(Self { id, zone, share_with: share_with(pass)?, origin, warnings })
+        Ok(Self { id, zone, share_with: share_with(input)?, origin, warnings })
     }
 
     /// The sharing of a new reservation or request.
@@ -91,20 +91,20 @@ impl Goal {
 }
 
 /// The resource that the spec names. It needs no valid hardware, so that a broken spec can still be deleted.
-pub(super) fn named<'a>(pass: &Pass<'a>) -> Result<(ResourceId, Zone, ReservationSource<'a>), Blocker> {
-    let (spec, project) = (&pass.object.spec, &pass.project);
+pub(super) fn named<'a>(input: &Input<'a>) -> Result<(ResourceId, Zone, ReservationSource<'a>), Blocker> {
+    let (spec, project) = (&input.object.spec, &input.project);
     let zone: Zone = spec.zone.parse().in_field("zone")?;
     let written =
         spec.source().ok_or("set exactly one of immediate, calendar, future and existing").in_field("spec")?;
     let requests = Collection::future_reservations(project, &zone);
     let id = match written {
         ReservationSource::Immediate(_) => {
-            Collection::reservations(project, &zone).id(pass.resource_name(NameRule::COMPUTE)?)
+            Collection::reservations(project, &zone).id(input.resource_name(NameRule::COMPUTE)?)
         }
         ReservationSource::Calendar(_) => {
             let why = "calendar needs it, so that renaming the object buys nothing twice";
             spec.cloud.resource_name.as_ref().ok_or(why).in_field("resourceName")?;
-            requests.id(pass.resource_name(NameRule::COMPUTE)?)
+            requests.id(input.resource_name(NameRule::COMPUTE)?)
         }
         ReservationSource::Future(future) => requests.id(&future.name),
         ReservationSource::Existing(existing) => {
@@ -131,9 +131,9 @@ fn unused_fields(spec: &api::CloudSpec, source: ReservationSource, id: &Resource
 }
 
 /// The owner can always use its reservation, and Google does not list it.
-fn share_with(pass: &Pass) -> Result<Option<BTreeSet<Project>>, Blocker> {
-    let Some(projects) = &pass.object.spec.share_with else { return Ok(None) };
-    let others = projects.iter().filter(|project| *project != pass.project.as_str());
+fn share_with(input: &Input) -> Result<Option<BTreeSet<Project>>, Blocker> {
+    let Some(projects) = &input.object.spec.share_with else { return Ok(None) };
+    let others = projects.iter().filter(|project| *project != input.project.as_str());
     others.map(|project| project.parse().in_field("shareWith")).collect::<Result<_, _>>().map(Some)
 }
 

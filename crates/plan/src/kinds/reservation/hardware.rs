@@ -8,7 +8,7 @@ use slicekeeper_wire::compute::{AggregateReservation, FutureReservation, Reserva
 use slicekeeper_wire::last_segment;
 
 use crate::catalog::{self, Shape};
-use crate::pass::Blocker;
+use crate::reconcile::Blocker;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Hardware {

@@ -7,13 +7,13 @@ use slicekeeper_wire::{Verb, Write};
 use super::goal::{Goal, Immediate};
 use super::hardware::Hardware;
 use super::sharing::Sharing;
-use super::{Decision, Observed, Pass, standing};
+use super::{Decision, Input, Observed, standing};
 use crate::capacity::{Ledger, Stock};
 use crate::consumer::Differences;
-use crate::pass::{Fact, Outcome, Own, Purpose};
+use crate::reconcile::{Condition, Outcome, Own, Purpose};
 
-pub(super) fn decide(pass: &Pass, goal: &Goal, wanted: &Immediate, observed: &Observed, decision: &mut Decision) {
-    let Some(live) = &observed.reservation else { return create(pass, goal, wanted, observed, decision) };
+pub(super) fn decide(input: &Input, goal: &Goal, wanted: &Immediate, observed: &Observed, decision: &mut Decision) {
+    let Some(live) = &observed.reservation else { return create(input, goal, wanted, observed, decision) };
     let (id, stock) = (&observed.id, Stock::of(live));
     let mut fixed = fixed_differences(goal, wanted, observed, live);
     if observed.own == Some(Own::Adoptable(())) {
@@ -26,25 +26,25 @@ pub(super) fn decide(pass: &Pass, goal: &Goal, wanted: &Immediate, observed: &Ob
         decision.adopt(id);
     }
 
-    let sharing = Sharing::compare(goal, observed, pass.memory());
+    let sharing = Sharing::compare(goal, observed, input.state());
     let held = stock.used.saturating_add(observed.ledger.as_ref().map_or(0, Ledger::promised));
     // A count that was meant for other hardware is not applied to this.
     let resizes = wanted.vms != stock.total && wanted.vms >= held.min(stock.total) && fixed.is_empty();
     // A resize can wait long for stock, and must not keep a project waiting with it.
-    let yields = sharing.has_changes() && pass.failure(id).is_some_and(|failure| failure.verb == Verb::Resize);
-    if pass.is_changing(id) || !matches!(live.status, ResourceState::Ready | ResourceState::Degraded) {
+    let yields = sharing.has_changes() && input.failure(id).is_some_and(|failure| failure.verb == Verb::Resize);
+    if input.is_changing(id) || !matches!(live.status, ResourceState::Ready | ResourceState::Degraded) {
         // Google takes one change at a time.
     } else if resizes && !yields {
         let purpose = if wanted.vms > stock.total { Purpose::Acquire } else { Purpose::Release };
         let note = format!("resizing {} from {} to {}", id.name(), stock.total, stock.show(wanted.vms));
         decision.step(purpose, Write::resize_reservation(id, wanted.vms), note);
     } else {
-        sharing.apply(pass, id, decision);
+        sharing.apply(input, id, decision);
     }
 
-    let waits = |reason: &dyn ToString, message| Fact::fails(ConditionType::UpToDate, reason.to_string(), message);
+    let waits = |reason: &dyn ToString, message| Condition::fails(ConditionType::UpToDate, reason.to_string(), message);
     let applying = resizes || !decision.steps.is_empty() || sharing.has_changes();
-    decision.facts.push(match pass.failure(id).filter(|_| applying).map(|failure| failure.blocker(id)) {
+    decision.conditions.push(match input.failure(id).filter(|_| applying).map(|failure| failure.blocker(id)) {
         _ if !fixed.is_empty() => standing::up_to_date(&fixed),
         Some(refusal) => waits(&refusal.cause, refusal.message).warning(),
         None if applying => waits(&"Applying", format!("changing the size or sharing of {}", id.name())),
@@ -57,7 +57,7 @@ pub(super) fn decide(pass: &Pass, goal: &Goal, wanted: &Immediate, observed: &Ob
     });
 }
 
-fn create(pass: &Pass, goal: &Goal, wanted: &Immediate, observed: &Observed, decision: &mut Decision) {
+fn create(input: &Input, goal: &Goal, wanted: &Immediate, observed: &Observed, decision: &mut Decision) {
     let id = &observed.id;
     let note = format!("creating reservation {} for {} x {}", id.name(), wanted.vms, wanted.shape.machine_type());
     decision.outcome = Outcome::Working(note.clone());
@@ -66,13 +66,13 @@ fn create(pass: &Pass, goal: &Goal, wanted: &Immediate, observed: &Observed, dec
     }
     let (count, instance_properties) = (wanted.vms.into(), wanted.properties());
     let reservation = Reservation {
-        description: pass.mark().description(),
+        description: input.mark().description(),
         specific_reservation: Some(SpecificReservation { count, instance_properties, ..Default::default() }),
         specific_reservation_required: Some(wanted.require_specific),
         share_settings: goal.share_settings(),
         ..Default::default()
     };
-    decision.memory.shared = observed.numbers.of_spec(goal);
+    decision.state.shared = observed.numbers.of_spec(goal);
     decision.step(Purpose::Acquire, Write::insert_reservation(id, &reservation), note);
 }
 

@@ -8,7 +8,7 @@ use slicekeeper_wire::{Collection, Resource, ResourceId, Zone, last_segment};
 use super::hardware::Hardware;
 use crate::capacity::Stage;
 use crate::import::{Draft, Importable};
-use crate::pass::Snapshot;
+use crate::reconcile::Snapshot;
 
 impl Importable for CapacityReservation {
     fn draft(id: &ResourceId, resource: &Resource, _: &Snapshot) -> Option<Draft> {

@@ -23,17 +23,17 @@ use slicekeeper_api::{CapacityReservation, PolicyAction};
 use slicekeeper_wire::{Project, Resource, ResourceId};
 
 use crate::capacity::Referenced;
-use crate::pass::{self, Board, Halt, Look, Notice, Reconciled, Removal};
-use crate::policy::Want;
+use crate::policy::RequiredGrant;
+use crate::reconcile::{self, ClaimIndex, Context, Entry, Halt, Reconciler, Removal};
 use goal::{Goal, Origin};
 use observe::Observed;
 
-type Pass<'a> = pass::Pass<'a, CapacityReservation>;
-type Decision = pass::Decision<CapacityReservation>;
+type Input<'a> = reconcile::Input<'a, CapacityReservation>;
+type Decision = reconcile::Decision<CapacityReservation>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Memory {
+pub struct State {
     #[serde(skip_serializing_if = "Option::is_none")]
     order: Option<calendar::Order>,
     /// The project ids that the reservation was shared with, and their numbers where those could be read.
@@ -41,10 +41,10 @@ pub struct Memory {
     shared: BTreeMap<Project, Option<Project>>,
 }
 
-impl Reconciled for CapacityReservation {
+impl Reconciler for CapacityReservation {
     type Goal = Goal;
     type Observed = Observed;
-    type Memory = Memory;
+    type State = State;
 
     /// A draft is always made elsewhere.
     fn adopts(&self) -> bool {
@@ -64,50 +64,56 @@ impl Reconciled for CapacityReservation {
         Referenced::differs(before, after)
     }
 
-    fn resolve(pass: &Pass, _: &Look) -> Result<Goal, Halt> {
-        Goal::resolve(pass)
+    fn resolve(input: &Input, _: &Context) -> Result<Goal, Halt> {
+        Goal::resolve(input)
     }
 
-    fn observe(pass: &Pass, goal: &Goal, look: &Look) -> Result<Observed, Halt> {
-        Observed::read(pass, goal, look)
+    fn observe(input: &Input, goal: &Goal, ctx: &Context) -> Result<Observed, Halt> {
+        Observed::read(input, goal, ctx)
     }
 
-    fn wants(goal: &Goal, observed: &Observed) -> Vec<Want> {
+    fn required_grants(goal: &Goal, observed: &Observed) -> Vec<RequiredGrant> {
         let chip_hours = observed.commitment(goal);
         let buys =
             matches!(goal.origin, Origin::Immediate(_) | Origin::Calendar(_)) || chip_hours.wanted > chip_hours.held;
         let reservation = observed.reservation_id.as_ref();
-        let reservation =
-            reservation.map(|id| Want::Reservation { owner: id.project().clone(), name: id.name().to_owned() });
-        let action = buys.then_some(Want::Action(PolicyAction::CreateReservation));
-        action.into_iter().chain(reservation).chain([Want::ChipHours(chip_hours)]).collect()
+        let reservation = reservation
+            .map(|id| RequiredGrant::Reservation { owner: id.project().clone(), name: id.name().to_owned() });
+        let action = buys.then_some(RequiredGrant::Action(PolicyAction::CreateReservation));
+        action.into_iter().chain(reservation).chain([RequiredGrant::ChipHours(chip_hours)]).collect()
     }
 
-    fn notices(_: &Pass, goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<Notice> {
+    fn entries(_: &Input, goal: &Goal, observed: &Observed, state: &State) -> Vec<Entry> {
         let Origin::Calendar(booking) = &goal.origin else { return Vec::new() };
-        calendar::notice(booking, observed, memory).into_iter().collect()
+        calendar::entry(booking, observed, state).into_iter().collect()
     }
 
-    fn decide(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision {
-        let mut decision = Decision::new(pass, standing::outcome(pass, observed));
-        decision.status = status::of(pass, goal, observed, board);
+    fn decide(input: &Input, goal: &Goal, observed: &Observed, claim_index: &dyn ClaimIndex) -> Decision {
+        let mut decision = Decision::new(input, standing::outcome(input, observed));
+        decision.status = status::of(input, goal, observed, claim_index);
         decision.warnings.clone_from(&goal.warnings);
         match &goal.origin {
-            Origin::Immediate(wanted) => immediate::decide(pass, goal, wanted, observed, &mut decision),
-            Origin::Calendar(booking) => calendar::decide(pass, goal, booking, observed, board, &mut decision),
-            Origin::Future { approved } => future::decide(pass, goal, *approved, observed, &mut decision),
+            Origin::Immediate(wanted) => immediate::decide(input, goal, wanted, observed, &mut decision),
+            Origin::Calendar(booking) => calendar::decide(input, goal, booking, observed, claim_index, &mut decision),
+            Origin::Future { approved } => future::decide(input, goal, *approved, observed, &mut decision),
             Origin::Existing => {}
         }
-        standing::report(pass, observed, &mut decision);
+        standing::report(input, observed, &mut decision);
         status::report_blocks(observed, &mut decision);
         decision
     }
 
-    fn remains(pass: &Pass, look: &Look) -> Result<Vec<ResourceId>, Halt> {
-        observe::remains(pass, look)
+    fn remains(input: &Input, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+        observe::remains(input, ctx)
     }
 
-    fn remove(pass: &Pass, id: &ResourceId, resource: &Resource, look: &Look, _: &dyn Board) -> Result<Removal, Halt> {
-        removal::decide(pass, id, resource, look)
+    fn remove(
+        input: &Input,
+        id: &ResourceId,
+        resource: &Resource,
+        ctx: &Context,
+        _: &dyn ClaimIndex,
+    ) -> Result<Removal, Halt> {
+        removal::decide(input, id, resource, ctx)
     }
 }

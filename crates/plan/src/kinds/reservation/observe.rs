@@ -6,15 +6,15 @@ use slicekeeper_api::{Cause, ReservationSource};
 use slicekeeper_wire::compute::{FutureReservation, Reservation};
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Typed, last_segment};
 
-use super::Pass;
-use super::calendar::Outlook;
+use super::Input;
+use super::calendar::Advice;
 use super::goal::{self, Goal, Origin};
 use super::hardware::committed_by;
 use super::sharing::Numbers;
 use crate::capacity::blocks::Layout;
 use crate::capacity::{Ledger, Reading, Stage, Term, wrong_zone, zone_elsewhere};
-use crate::pass::{Blocker, Halt, Look, Own};
 use crate::policy::Amount;
+use crate::reconcile::{Blocker, Context, Halt, Own};
 
 pub struct Observed {
     /// The resource that the spec names, in the zone where it really is.
@@ -32,7 +32,7 @@ pub struct Observed {
     pub(super) layout: Result<Option<Arc<Layout>>, Blocker>,
     pub(super) numbers: Numbers,
     /// For a calendar request that is yet to be sent.
-    pub(super) outlook: Outlook,
+    pub(super) advice: Advice,
     pub(super) offline: bool,
     /// A write of ours may have reached Google, and its effect is not seen yet.
     pub(super) in_flight: bool,
@@ -40,7 +40,7 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub(super) fn read(pass: &Pass, goal: &Goal, look: &Look) -> Result<Self, Halt> {
+    pub(super) fn read(input: &Input, goal: &Goal, ctx: &Context) -> Result<Self, Halt> {
         let mut observed = Self {
             id: goal.id.clone(),
             own: None,
@@ -51,50 +51,50 @@ impl Observed {
             ledger: None,
             layout: Ok(None),
             numbers: Numbers::default(),
-            outlook: Outlook::default(),
-            offline: look.world().is_offline(),
-            // Not the writes in doubt: those come from the record, and must not buy a way past a limit.
-            in_flight: !pass.flight.running.is_empty(),
+            advice: Advice::default(),
+            offline: ctx.cache().is_offline(),
+            // Not the writes of unknown outcome: those come from the state, and must not buy a way past a limit.
+            in_flight: !input.operations.running.is_empty(),
             over: false,
         };
         match &goal.origin {
-            Origin::Existing => observed.track(pass, look)?,
+            Origin::Existing => observed.track(input, ctx)?,
             Origin::Immediate(_) => {
-                observed.reservation = observed.claim(pass, look)?;
+                observed.reservation = observed.claim(input, ctx)?;
                 observed.reservation_id = Some(observed.id.clone());
             }
-            Origin::Calendar(_) | Origin::Future { .. } => observed.follow(pass, goal, look)?,
+            Origin::Calendar(_) | Origin::Future { .. } => observed.follow(input, goal, ctx)?,
         }
-        observed.over = observed.term().check_not_ended(pass.now).is_err();
-        observed.numbers = Numbers::read(goal, observed.shared_with().count(), pass.memory(), look)?;
+        observed.over = observed.term().check_not_ended(input.now).is_err();
+        observed.numbers = Numbers::read(goal, observed.shared_with().count(), input.state(), ctx)?;
         if let Some((id, reservation)) = observed.reservation_id.as_ref().zip(observed.reservation.as_ref()) {
-            let layout = Halt::tolerate(Layout::read(id, reservation, look));
-            let ledger = Ledger::read(id, reservation, &pass.project, look)?;
-            if pass.object.status.as_ref().is_none_or(|status| status.holders != ledger.holders()) {
-                ledger.recheck(look);
+            let layout = Halt::tolerate(Layout::read(id, reservation, ctx));
+            let ledger = Ledger::read(id, reservation, &input.project, ctx)?;
+            if input.object.status.as_ref().is_none_or(|status| status.holders != ledger.holders()) {
+                ledger.recheck(ctx);
             }
             (observed.ledger, observed.layout) = (Some(ledger), layout?);
         }
         Ok(observed)
     }
 
-    fn track(&mut self, pass: &Pass, look: &Look) -> Result<(), Halt> {
-        let (reading, request) = Reading::take(&self.id, look)?;
+    fn track(&mut self, input: &Input, ctx: &Context) -> Result<(), Halt> {
+        let (reading, request) = Reading::take(&self.id, ctx)?;
         match reading {
             Reading::Found(reservation) => self.reservation = Some(*reservation),
             Reading::Missing { elsewhere: Some(zone) } if request.is_none() => {
                 return Err(wrong_zone(&self.id, &zone).into());
             }
-            Reading::Forbidden(blocker) if *self.id.project() != pass.project => self.unverified = Some(blocker),
-            Reading::Forbidden(blocker) | Reading::Failed(blocker) => return Err(Halt::Blind(blocker)),
+            Reading::Forbidden(blocker) if *self.id.project() != input.project => self.unverified = Some(blocker),
+            Reading::Forbidden(blocker) | Reading::Failed(blocker) => return Err(Halt::Unobserved(blocker)),
             Reading::Missing { .. } | Reading::Assumed => {}
         }
         (self.reservation_id, self.request) = (Some(self.id.clone()), request);
         Ok(())
     }
 
-    fn claim<T: Typed + Clone>(&mut self, pass: &Pass, look: &Look) -> Result<Option<T>, Halt> {
-        let (id, own) = locate::<T>(pass, &self.id, look)?;
+    fn claim<T: Typed + Clone>(&mut self, input: &Input, ctx: &Context) -> Result<Option<T>, Halt> {
+        let (id, own) = locate::<T>(input, &self.id, ctx)?;
         let (own, resource) = match own {
             Own::Foreign(conflict) => return Err(conflict.into()),
             Own::Absent => (Own::Absent, None),
@@ -107,25 +107,25 @@ impl Observed {
         Ok(resource)
     }
 
-    fn follow(&mut self, pass: &Pass, goal: &Goal, look: &Look) -> Result<(), Halt> {
-        self.request = self.claim(pass, look)?;
+    fn follow(&mut self, input: &Input, goal: &Goal, ctx: &Context) -> Result<(), Halt> {
+        self.request = self.claim(input, ctx)?;
         let reservations = Collection::of(ResourceKind::Reservation, self.id.project(), self.id.scope());
         match (&self.request, &goal.origin) {
             (Some(request), _) => {
                 self.reservation_id = reservation_name(request).map(|name| reservations.id(name));
                 // A void request delivers nothing, so a reservation of its name is someone else's.
                 if let Some(id) = self.reservation_id.as_ref().filter(|_| Stage::of(request) != Stage::Void) {
-                    self.reservation = look.get(id)?;
+                    self.reservation = ctx.get(id)?;
                 }
             }
             (None, Origin::Calendar(booking)) => {
                 let id = reservations.id(self.id.name());
-                look.claim(&id)?;
-                self.outlook = Outlook::read(pass, goal, booking, &id, look)?;
+                ctx.claim(&id)?;
+                self.advice = Advice::read(input, goal, booking, &id, ctx)?;
                 self.reservation_id = Some(id);
             }
             (None, _) => {
-                zone_elsewhere(&self.id, look)?.map_or(Ok(()), |zone| Err(wrong_zone(&self.id, &zone)))?;
+                zone_elsewhere(&self.id, ctx)?.map_or(Ok(()), |zone| Err(wrong_zone(&self.id, &zone)))?;
             }
         }
         Ok(())
@@ -174,31 +174,31 @@ pub(super) fn reservation_name(request: &FutureReservation) -> Option<&str> {
 
 /// Finds our resource of this name in whichever zone it is, so that an edit of the zone buys nothing, even when the
 /// record is lost as well.
-fn locate<T: Typed + Clone>(pass: &Pass, named: &ResourceId, look: &Look) -> Result<(ResourceId, Own<T>), Halt> {
+fn locate<T: Typed + Clone>(input: &Input, named: &ResourceId, ctx: &Context) -> Result<(ResourceId, Own<T>), Halt> {
     let is_moved = |id: &&ResourceId| {
         *id != named && (id.kind(), id.project(), id.name()) == (named.kind(), named.project(), named.name())
     };
-    for id in pass.record.resources.iter().filter(is_moved) {
-        let own = look.own(id)?;
+    for id in input.stored.resources.iter().filter(is_moved) {
+        let own = ctx.own(id)?;
         if own.owned().is_some() || matches!(own, Own::Unsettled) {
             return Ok((id.clone(), own));
         }
     }
-    let own = look.own(named)?;
+    let own = ctx.own(named)?;
     if own.is_absent()
-        && let Some(id) = look.marked(named.project(), &[named.kind()])?.iter().find(is_moved)
-        && let moved @ Own::Made(_) = look.own(id)?
+        && let Some(id) = ctx.marked(named.project(), &[named.kind()])?.iter().find(is_moved)
+        && let moved @ Own::Made(_) = ctx.own(id)?
     {
         return Ok((id.clone(), moved));
     }
     Ok((named.clone(), own))
 }
 
-pub(super) fn remains(pass: &Pass, look: &Look) -> Result<Vec<ResourceId>, Halt> {
-    let (named, _, source) = goal::named(pass)?;
+pub(super) fn remains(input: &Input, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+    let (named, _, source) = goal::named(input)?;
     Ok(match source {
         ReservationSource::Existing(_) => Vec::new(),
-        ReservationSource::Immediate(_) => vec![locate::<Reservation>(pass, &named, look)?.0],
-        _ => vec![locate::<FutureReservation>(pass, &named, look)?.0],
+        ReservationSource::Immediate(_) => vec![locate::<Reservation>(input, &named, ctx)?.0],
+        _ => vec![locate::<FutureReservation>(input, &named, ctx)?.0],
     })
 }

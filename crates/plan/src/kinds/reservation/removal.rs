@@ -7,25 +7,30 @@ use slicekeeper_api::{Cause, DeletionPolicy};
 use slicekeeper_wire::compute::{FutureReservation, ProcurementStatus, Reservation, ReservationMode, ResourceState};
 use slicekeeper_wire::{Collection, Resource, ResourceId, ResourceKind, Verb, Write};
 
-use super::Pass;
+use super::Input;
 use super::observe::reservation_name;
 use crate::capacity::{Ledger, Stage, Stock};
-use crate::pass::{Blocker, Halt, Look, Notice, Removal, Topic};
+use crate::reconcile::{Blocker, Context, Entry, Halt, Removal, Topic};
 
 const MOST_NAMED: usize = 5;
 /// Google cancels no approved calendar request that starts sooner than this.
 const LAST_CALENDAR_CANCEL: SignedDuration = SignedDuration::from_hours(4 * 24);
 
-pub(super) fn decide(pass: &Pass, id: &ResourceId, resource: &Resource, look: &Look) -> Result<Removal, Halt> {
+pub(super) fn decide(input: &Input, id: &ResourceId, resource: &Resource, ctx: &Context) -> Result<Removal, Halt> {
     match resource {
-        Resource::Reservation(reservation) => remove_reservation(pass, id, reservation, look),
-        Resource::FutureReservation(request) => Ok(remove_request(pass, id, request, look)),
+        Resource::Reservation(reservation) => remove_reservation(input, id, reservation, ctx),
+        Resource::FutureReservation(request) => Ok(remove_request(input, id, request, ctx)),
         _ => Ok(Removal::Leave("it is not a reservation".to_owned())),
     }
 }
 
-fn remove_reservation(pass: &Pass, id: &ResourceId, reservation: &Reservation, look: &Look) -> Result<Removal, Halt> {
-    if pass.object.spec.immediate.is_none() {
+fn remove_reservation(
+    input: &Input,
+    id: &ResourceId,
+    reservation: &Reservation,
+    ctx: &Context,
+) -> Result<Removal, Halt> {
+    if input.object.spec.immediate.is_none() {
         return Ok(Removal::Leave("Google made it, and ends it".to_owned()));
     }
     if reservation.status == ResourceState::Deleting {
@@ -35,25 +40,25 @@ fn remove_reservation(pass: &Pass, id: &ResourceId, reservation: &Reservation, l
         return Ok(Removal::Leave("it is attached to a commitment, and billing for it goes on".to_owned()));
     }
     let in_use = Stock::of(reservation).used > 0;
-    let holders = in_use.then(|| Ledger::read(id, reservation, &pass.project, look)).transpose()?;
+    let holders = in_use.then(|| Ledger::read(id, reservation, &input.project, ctx)).transpose()?;
     let held = holders.and_then(|ledger| ledger.names()).map(|names| format!("held by {names}"));
-    Ok(match held.or_else(|| referrers(pass, Some(id), look)) {
+    Ok(match held.or_else(|| referrers(input, Some(id), ctx)) {
         Some(users) => wait_for(id, &users),
         None => Removal::Send(Write::delete(id)),
     })
 }
 
-fn remove_request(pass: &Pass, id: &ResourceId, request: &FutureReservation, look: &Look) -> Removal {
+fn remove_request(input: &Input, id: &ResourceId, request: &FutureReservation, ctx: &Context) -> Removal {
     let end = request.time_window.end();
-    let binds = Stage::of(request) >= Stage::InReview && end.is_none_or(|end| end > pass.now);
+    let binds = Stage::of(request) >= Stage::InReview && end.is_none_or(|end| end > input.now);
     let leave = |why: &str| {
         let billing = end.filter(|_| binds).map(|end| format!(", and billing for it goes on until {end}"));
         Removal::Leave(format!("{why}{}", billing.unwrap_or_default()))
     };
-    if pass.object.spec.cloud.deletion_policy != Some(DeletionPolicy::Delete) {
+    if input.object.spec.cloud.deletion_policy != Some(DeletionPolicy::Delete) {
         return leave("a request is kept unless deletionPolicy is Delete");
     }
-    if binds && is_locked(pass, request) {
+    if binds && is_locked(input, request) {
         return leave("Google has locked it");
     }
     // Google's rules for cancelling are narrower than the request shows, so its refusal is final. In a state that is newer
@@ -61,7 +66,7 @@ fn remove_request(pass: &Pass, id: &ResourceId, request: &FutureReservation, loo
     let is_unknown = matches!(request.status.procurement_status, ProcurementStatus::Other(_));
     let can_clear = |refusal: &Blocker| is_unknown || refusal.is_passing() || refusal.cause == Cause::PermissionDenied;
     // A cancel that is refused because an earlier one got there first says nothing about the delete.
-    let failure = pass.failure(id).filter(|failure| failure.verb == if binds { Verb::Cancel } else { Verb::Delete });
+    let failure = input.failure(id).filter(|failure| failure.verb == if binds { Verb::Cancel } else { Verb::Delete });
     if let Some(refusal) = failure.map(|failure| failure.blocker(id)).filter(|it| !can_clear(it)) {
         return leave(&refusal.message);
     }
@@ -69,30 +74,30 @@ fn remove_request(pass: &Pass, id: &ResourceId, request: &FutureReservation, loo
         return Removal::Send(Write::delete(id));
     }
     let reservations = Collection::of(ResourceKind::Reservation, id.project(), id.scope());
-    match referrers(pass, reservation_name(request).map(|name| reservations.id(name)).as_ref(), look) {
+    match referrers(input, reservation_name(request).map(|name| reservations.id(name)).as_ref(), ctx) {
         Some(users) => wait_for(id, &users),
         None => Removal::Send(Write::cancel_future_reservation(id)),
     }
 }
 
-fn is_locked(pass: &Pass, request: &FutureReservation) -> bool {
+fn is_locked(input: &Input, request: &FutureReservation) -> bool {
     use ProcurementStatus::{FailedPartiallyFulfilled, Fulfilled, Procuring, Provisioning};
     // Calendar mode has rules of its own, which can allow a cancel after the lock time. Asking costs nothing.
-    let is_far_off = |start: Timestamp| start.duration_since(pass.now) > LAST_CALENDAR_CANCEL;
+    let is_far_off = |start: Timestamp| start.duration_since(input.now) > LAST_CALENDAR_CANCEL;
     if request.reservation_mode == ReservationMode::Calendar && request.time_window.start_time.is_some_and(is_far_off) {
         return false;
     }
     matches!(request.status.procurement_status, Procuring | Provisioning | Fulfilled | FailedPartiallyFulfilled)
-        || [request.status.lock_time, request.time_window.start_time].into_iter().flatten().any(|at| at <= pass.now)
+        || [request.status.lock_time, request.time_window.start_time].into_iter().flatten().any(|at| at <= input.now)
 }
 
 /// The objects that refer to this one, or name its reservation.
-fn referrers(pass: &Pass, reservation: Option<&ResourceId>, look: &Look) -> Option<String> {
-    let topics = [Some(Topic::Object(pass.key.clone())), reservation.cloned().map(Topic::Resource)];
-    let posted = topics.iter().flatten().flat_map(|topic| look.board().read(topic));
-    let names: BTreeSet<_> = posted
-        .filter(|posted| matches!(posted.notice, Notice::Refers(_) | Notice::Claim(_)))
-        .map(|posted| look.board().name(&posted.by.key))
+fn referrers(input: &Input, reservation: Option<&ResourceId>, ctx: &Context) -> Option<String> {
+    let topics = [Some(Topic::Object(input.key.clone())), reservation.cloned().map(Topic::Resource)];
+    let indexed = topics.iter().flatten().flat_map(|topic| ctx.claim_index().read(topic));
+    let names: BTreeSet<_> = indexed
+        .filter(|indexed| matches!(indexed.entry, Entry::Refers(_) | Entry::Claim(_)))
+        .map(|indexed| ctx.claim_index().name(&indexed.by.key))
         .collect();
     let more = if names.len() > MOST_NAMED { " and others" } else { "" };
     let names: Vec<_> = names.into_iter().take(MOST_NAMED).collect();

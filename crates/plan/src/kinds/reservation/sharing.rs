@@ -9,9 +9,9 @@ use slicekeeper_api::{Cause, ConditionType};
 use slicekeeper_wire::{Project, ResourceId, Verb, Write};
 
 use super::goal::Goal;
-use super::{Decision, Memory, Observed, Pass};
+use super::{Decision, Input, Observed, State};
 use crate::capacity::project_number;
-use crate::pass::{Fact, Halt, Look, Purpose};
+use crate::reconcile::{Condition, Context, Halt, Purpose};
 
 /// Project numbers by id, where they are known.
 #[derive(Default)]
@@ -20,15 +20,15 @@ pub(super) struct Numbers(BTreeMap<Project, Project>);
 impl Numbers {
     /// A number never changes, so each project is read once. One that could not be read is tried again only while the
     /// count of `listed` projects is off.
-    pub(super) fn read(goal: &Goal, listed: usize, memory: &Memory, look: &Look) -> Result<Self, Halt> {
+    pub(super) fn read(goal: &Goal, listed: usize, state: &State, ctx: &Context) -> Result<Self, Halt> {
         let mut numbers: BTreeMap<_, _> =
-            memory.shared.iter().filter_map(|(id, number)| Some((id.clone(), number.clone()?))).collect();
+            state.shared.iter().filter_map(|(id, number)| Some((id.clone(), number.clone()?))).collect();
         let Some(wanted) = &goal.share_with else { return Ok(Self(numbers)) };
         let is_worth_reading = |id: &&Project| {
-            !id.is_number() && memory.shared.get(*id).is_none_or(|number| number.is_none() && listed != wanted.len())
+            !id.is_number() && state.shared.get(*id).is_none_or(|number| number.is_none() && listed != wanted.len())
         };
         // All reads are started before any is awaited.
-        let answers: Vec<_> = wanted.iter().filter(is_worth_reading).map(|id| (id, project_number(id, look))).collect();
+        let answers: Vec<_> = wanted.iter().filter(is_worth_reading).map(|id| (id, project_number(id, ctx))).collect();
         for (id, answer) in answers {
             numbers.extend(answer?.map(|number| (id.clone(), number)));
         }
@@ -58,15 +58,15 @@ pub(super) struct Sharing {
     surplus: Vec<Project>,
     /// Listed numbers that may or may not stand for `unmatched`.
     unexplained: Vec<Project>,
-    memory: BTreeMap<Project, Option<Project>>,
+    state: BTreeMap<Project, Option<Project>>,
 }
 
 impl Sharing {
-    pub(super) fn compare(goal: &Goal, observed: &Observed, memory: &Memory) -> Self {
+    pub(super) fn compare(goal: &Goal, observed: &Observed, state: &State) -> Self {
         let Some(wanted) = &goal.share_with else { return Self::default() };
         let listed: BTreeSet<Project> = observed.shared_with().filter_map(|it| it.parse().ok()).collect();
         let numbers = &observed.numbers.0;
-        let mut sharing = Self { memory: observed.numbers.of_spec(goal), ..Self::default() };
+        let mut sharing = Self { state: observed.numbers.of_spec(goal), ..Self::default() };
         let mut rest = listed.clone();
         for project in wanted {
             let number = if project.is_number() { Some(project) } else { numbers.get(project) };
@@ -78,12 +78,12 @@ impl Sharing {
         }
         // A project may be in the spec twice, by id and by number, so only the ids are counted.
         let too_few = listed.len() < wanted.iter().filter(|project| !project.is_number()).count();
-        sharing.unsent = sharing.unmatched.iter().any(|id| too_few || !memory.shared.contains_key(id));
+        sharing.unsent = sharing.unmatched.iter().any(|id| too_few || !state.shared.contains_key(id));
         let is_known = |number: &Project| !number.is_number() || numbers.values().any(|known| known == number);
         (sharing.surplus, sharing.unexplained) =
             rest.into_iter().partition(|number| sharing.unmatched.is_empty() || is_known(number));
         let leaving = numbers.iter().filter(|(_, number)| sharing.surplus.contains(number));
-        sharing.memory.extend(leaving.map(|(id, number)| (id.clone(), Some(number.clone()))));
+        sharing.state.extend(leaving.map(|(id, number)| (id.clone(), Some(number.clone()))));
         sharing
     }
 
@@ -92,12 +92,12 @@ impl Sharing {
     }
 
     /// Adds before it removes, so that a project that is spelt anew is never without access.
-    pub(super) fn apply(&self, pass: &Pass, id: &ResourceId, decision: &mut Decision) {
-        let failed = pass.failure(id).is_some_and(|failure| failure.verb == Verb::Share);
-        let lost = pass.flight.unknown.contains(id) && pass.record.writes.iter().any(|it| it.verb == Verb::Share);
+    pub(super) fn apply(&self, input: &Input, id: &ResourceId, decision: &mut Decision) {
+        let failed = input.failure(id).is_some_and(|failure| failure.verb == Verb::Share);
+        let lost = input.operations.unknown.contains(id) && input.stored.writes.iter().any(|it| it.verb == Verb::Share);
         let unmatched = self.unmatched.iter().filter(|_| self.unsent || failed || lost);
         let adding: Vec<_> = self.missing.iter().chain(unmatched).cloned().collect();
-        decision.memory.shared.clone_from(&self.memory);
+        decision.state.shared.clone_from(&self.state);
         if !adding.is_empty() {
             let note = format!("sharing {} with {}", id.name(), list(&adding));
             decision.step(Purpose::Acquire, Write::share_reservation(id, &adding), note);
@@ -108,14 +108,14 @@ impl Sharing {
     }
 
     /// Says so where some project has to go and there is no telling which.
-    pub(super) fn doubt(&self) -> Option<Fact> {
+    pub(super) fn doubt(&self) -> Option<Condition> {
         (self.unexplained.len() > self.unmatched.len()).then(|| {
             let (ids, numbers) = (list(&self.unmatched), list(&self.unexplained));
             let message = format!(
                 "cannot read {ids} to tell which of {numbers} to unshare; write project numbers in shareWith, or grant \
                  compute.projects.get there"
             );
-            Fact::fails(ConditionType::UpToDate, Cause::PermissionDenied, message).warning()
+            Condition::fails(ConditionType::UpToDate, Cause::PermissionDenied, message).warning()
         })
     }
 }

@@ -3,18 +3,18 @@
 use slicekeeper_api::{Cause, ConditionType};
 use slicekeeper_wire::compute::{ProcurementStatus, ResourceState};
 
-use super::{Decision, Observed, Pass};
+use super::{Decision, Input, Observed};
 use crate::capacity::{Stage, Stock, ended};
 use crate::consumer::Differences;
-use crate::pass::{Blocker, Fact, Outcome};
+use crate::reconcile::{Blocker, Condition, Outcome};
 
-pub(super) fn outcome(pass: &Pass, observed: &Observed) -> Outcome {
+pub(super) fn outcome(input: &Input, observed: &Observed) -> Outcome {
     let name = observed.term().name;
     if observed.unverified.is_some() || (observed.offline && observed.own.is_none()) {
         return Outcome::Ready(format!("{name} cannot be read, and is taken to be sound"));
     }
     let stage = observed.request.as_ref().map(Stage::of);
-    match usable(pass, observed) {
+    match usable(input, observed) {
         Ok(stock) if stock.usable < stock.total => {
             let message = format!("only {} of the {} of {name} can be used", stock.usable, stock.show(stock.total));
             Outcome::ReadyButWaiting(Blocker::new(Cause::ReservationDegraded, message))
@@ -35,36 +35,40 @@ fn is_being_made(observed: &Observed) -> bool {
     observed.reservation.as_ref().is_some_and(|reservation| reservation.status == ResourceState::Creating)
 }
 
-pub(super) fn usable(pass: &Pass, observed: &Observed) -> Result<Stock, Blocker> {
+pub(super) fn usable(input: &Input, observed: &Observed) -> Result<Stock, Blocker> {
     let term = observed.term();
-    term.check_not_ended(pass.now)?;
+    term.check_not_ended(input.now)?;
     let Some(reservation) = &observed.reservation else {
-        term.check_request(pass.now)?;
+        term.check_request(input.now)?;
         // Google leaves no trace of a reservation that it deleted on time.
-        let end = pass.object.status.as_ref().and_then(|status| status.end_time).filter(|end| *end <= pass.now);
+        let end = input.object.status.as_ref().and_then(|status| status.end_time).filter(|end| *end <= input.now);
         return Err(end.map_or_else(|| observed.missing(), |end| ended(term.name, end)));
     };
-    term.check_started(reservation, pass.now)?;
+    term.check_started(reservation, input.now)?;
     Ok(Stock::of(reservation))
 }
 
 /// Adds `Active`, the warning ahead of the end, and what else a person should know of the request.
-pub(super) fn report(pass: &Pass, observed: &Observed, decision: &mut Decision) {
+pub(super) fn report(input: &Input, observed: &Observed, decision: &mut Decision) {
     let active = ConditionType::Active;
-    let fact = match (&observed.unverified, usable(pass, observed), &decision.outcome) {
+    let condition = match (&observed.unverified, usable(input, observed), &decision.outcome) {
         (Some(blocker), ..) => {
-            decision.facts.push(Fact::unknown(ConditionType::ReservationVerified, blocker.cause, &blocker.message));
-            Fact::unknown(active, blocker.cause, &blocker.message)
+            decision.conditions.push(Condition::unknown(
+                ConditionType::ReservationVerified,
+                blocker.cause,
+                &blocker.message,
+            ));
+            Condition::unknown(active, blocker.cause, &blocker.message)
         }
-        (None, Ok(_), _) => Fact::holds(active, "Active", format!("{} can be used", observed.term().name)),
-        (None, Err(_), Outcome::Working(doing)) => Fact::fails(active, Cause::ReservationNotReady, doing),
+        (None, Ok(_), _) => Condition::holds(active, "Active", format!("{} can be used", observed.term().name)),
+        (None, Err(_), Outcome::Working(doing)) => Condition::fails(active, Cause::ReservationNotReady, doing),
         (None, Err(unusable), outcome) => {
             let blocker = outcome.blocker().unwrap_or(&unusable);
-            Fact::fails(active, blocker.cause, &blocker.message)
+            Condition::fails(active, blocker.cause, &blocker.message)
         }
     };
-    decision.facts.push(fact);
-    observed.term().report(pass.now, decision);
+    decision.conditions.push(condition);
+    observed.term().report(input.now, decision);
 
     let Some(status) = observed.request.as_ref().map(|request| &request.status) else { return };
     if status.procurement_status == ProcurementStatus::FailedPartiallyFulfilled {
@@ -79,10 +83,10 @@ pub(super) fn report(pass: &Pass, observed: &Observed, decision: &mut Decision) 
 }
 
 /// The `UpToDate` condition, given the edits that Google cannot apply. A reservation is never replaced.
-pub(super) fn up_to_date(fixed: &Differences) -> Fact {
+pub(super) fn up_to_date(fixed: &Differences) -> Condition {
     if fixed.is_empty() {
-        return Fact::holds(ConditionType::UpToDate, "Applied", "no edit is waiting");
+        return Condition::holds(ConditionType::UpToDate, "Applied", "no edit is waiting");
     }
     let message = format!("Google cannot change {fixed}; put it back, or create another object");
-    Fact::fails(ConditionType::UpToDate, "CannotChange", message).warning()
+    Condition::fails(ConditionType::UpToDate, "CannotChange", message).warning()
 }

@@ -5,14 +5,19 @@ use slicekeeper_wire::compute::{FutureReservation, ReservationMode, ServiceShare
 
 use super::goal::{Goal, Origin};
 use super::hardware::{Hardware, committed_by};
-use super::{Decision, Observed, Pass, standing};
-use crate::capacity::blocks::{Upkeep, degraded_hosts};
+use super::{Decision, Input, Observed, standing};
+use crate::capacity::blocks::{Maintenance, degraded_hosts};
 use crate::capacity::{Ledger, Queue, Stock};
-use crate::pass::{Board, in_seconds};
+use crate::reconcile::{ClaimIndex, in_seconds};
 
 const MOST_WAITERS: usize = 50;
 
-pub(super) fn of(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Board) -> CapacityReservationStatus {
+pub(super) fn of(
+    input: &Input,
+    goal: &Goal,
+    observed: &Observed,
+    claim_index: &dyn ClaimIndex,
+) -> CapacityReservationStatus {
     let (reservation, request, term) = (observed.reservation.as_ref(), observed.request.as_ref(), observed.term());
     let (shape, booking) = match &goal.origin {
         Origin::Immediate(wanted) => (Some(&wanted.shape), None),
@@ -26,13 +31,13 @@ pub(super) fn of(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Boar
         .or_else(|| unsent.map(|booking| Hardware::requested(&booking.request())))
         .unwrap_or_default();
     let exists = reservation.is_some() || request.is_some();
-    let last_end = pass.object.status.as_ref().and_then(|status| status.end_time).filter(|_| !exists);
+    let last_end = input.object.status.as_ref().and_then(|status| status.end_time).filter(|_| !exists);
     let modes =
         [reservation.map(|it| &it.advanced_deployment_control), request.map(|it| &it.advanced_deployment_control)];
 
     let mut status = CapacityReservationStatus {
-        project: Some(pass.project.to_string()),
-        owner_project: Some(observed.id.project()).filter(|owner| **owner != pass.project).map(ToString::to_string),
+        project: Some(input.project.to_string()),
+        owner_project: Some(observed.id.project()).filter(|owner| **owner != input.project).map(ToString::to_string),
         zone: exists.then(|| observed.id.scope().to_string()),
         reservation_name: observed.reservation_id.as_ref().map(|id| id.name().to_owned()),
         accelerator: stated(&hardware.name),
@@ -49,18 +54,18 @@ pub(super) fn of(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Boar
     };
     if let (Some(id), Some(reservation), Some(ledger)) = (&observed.reservation_id, reservation, &observed.ledger) {
         let stock = Stock::of(reservation);
-        status.usage = Some(usage(pass, stock, ledger, standing::usable(pass, observed).is_ok()));
+        status.usage = Some(usage(input, stock, ledger, standing::usable(input, observed).is_ok()));
         status.holders = ledger.holders();
         let layout = observed.layout.as_ref().ok().and_then(Option::as_ref);
-        let queue = Queue::of(id, stock, layout, board, pass.now);
+        let queue = Queue::of(id, stock, layout, claim_index, input.now);
         status.queue = queue.waiters();
         status.queue_length = Some(status.queue.len() as u32);
         status.queue.truncate(MOST_WAITERS);
         status.largest_free_slice = queue.largest_free_slice();
         status.blocks = layout.map(|layout| layout.status()).unwrap_or_default();
         let sub_blocks = || layout.iter().flat_map(|layout| &layout.sub_blocks);
-        let whole = Upkeep::of(&reservation.resource_status.reservation_maintenance, degraded_hosts(sub_blocks()));
-        status.upcoming_maintenance = Upkeep::next(sub_blocks()).or(whole).map(Upkeep::window);
+        let whole = Maintenance::of(&reservation.resource_status.reservation_maintenance, degraded_hosts(sub_blocks()));
+        status.upcoming_maintenance = Maintenance::next(sub_blocks()).or(whole).map(Maintenance::window);
     }
     status
 }
@@ -68,19 +73,21 @@ pub(super) fn of(pass: &Pass, goal: &Goal, observed: &Observed, board: &dyn Boar
 /// What is to be said of the blocks, beyond the fields.
 pub(super) fn report_blocks(observed: &Observed, decision: &mut Decision) {
     match &observed.layout {
-        Ok(layout) => decision.facts.extend(Upkeep::fact(layout.iter().flat_map(|layout| &layout.sub_blocks))),
+        Ok(layout) => {
+            decision.conditions.extend(Maintenance::condition(layout.iter().flat_map(|layout| &layout.sub_blocks)))
+        }
         Err(blocker) => decision.warnings.push(format!("its blocks are not shown: {}", blocker.message)),
     }
 }
 
-fn usage(pass: &Pass, stock: Stock, ledger: &Ledger, active: bool) -> Usage {
+fn usage(input: &Input, stock: Stock, ledger: &Ledger, active: bool) -> Usage {
     let Stock { unit, total, used, .. } = stock;
     let free = if active { stock.free() } else { 0 };
     let promised = ledger.promised().min(free);
     // The clock starts again when more falls idle, so that idle amount times idle time never overstates the waste.
-    let before = pass.object.status.as_ref().and_then(|status| status.usage.as_ref());
+    let before = input.object.status.as_ref().and_then(|status| status.usage.as_ref());
     let since = before.filter(|it| it.free.saturating_add(it.promised) >= free).and_then(|it| it.idle_since);
-    let idle_since = since.or(Some(in_seconds(pass.now))).filter(|_| free > 0);
+    let idle_since = since.or(Some(in_seconds(input.now))).filter(|_| free > 0);
     Usage { unit, total, used, promised, free: free - promised, idle_since }
 }
 

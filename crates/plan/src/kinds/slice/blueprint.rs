@@ -20,7 +20,7 @@ use super::offer::{Offer, Terms};
 use super::{requests, template};
 use crate::consumer::Differences;
 use crate::ownership::{NameRule, digest};
-use crate::pass::{Blocker, Halt, Invalid, Look, Own, Pass};
+use crate::reconcile::{Blocker, Context, Halt, Input, Invalid, Own};
 
 const DIGEST_LENGTH: usize = 8;
 
@@ -46,7 +46,7 @@ pub(super) enum Progress {
 
 /// What a blueprint is drawn from.
 pub(super) struct Draft<'a> {
-    pub(super) pass: &'a Pass<'a, TpuSlice>,
+    pub(super) input: &'a Input<'a, TpuSlice>,
     pub(super) goal: &'a Goal,
     pub(super) choice: &'a Choice,
     pub(super) offer: &'a Offer,
@@ -64,15 +64,15 @@ impl Blueprint {
 }
 
 impl Draft<'_> {
-    pub(super) fn observe(&self, look: &Look) -> Result<Blueprint, Halt> {
+    pub(super) fn observe(&self, ctx: &Context) -> Result<Blueprint, Halt> {
         let usable = |id: &ResourceId| Part { id: id.clone(), progress: Progress::Usable };
         let (template, users_machine) = match &self.choice.users_template {
-            Some(id) => (usable(id), self.users_template(id, look)?),
-            None => (self.our_template(look)?, None),
+            Some(id) => (usable(id), self.users_template(id, ctx)?),
+            None => (self.our_template(ctx)?, None),
         };
         let policy = match &self.choice.users_policy {
-            Some(id) => Some(self.check_users_policy(id, look).map(|()| usable(id))?),
-            None if self.goal.shape.is_multi_host() => Some(self.our_policy(look)?),
+            Some(id) => Some(self.check_users_policy(id, ctx).map(|()| usable(id))?),
+            None if self.goal.shape.is_multi_host() => Some(self.our_policy(ctx)?),
             None => None,
         };
         Ok(Blueprint { template, policy, users_machine })
@@ -80,10 +80,10 @@ impl Draft<'_> {
 
     /// Metadata may be secret, and a digest of it in a name would let anyone test guesses. So the digest leaves the
     /// values out, and templates that differ in nothing else take turns in a numbered series of names.
-    fn our_template(&self, look: &Look) -> Result<Part, Halt> {
+    fn our_template(&self, ctx: &Context) -> Result<Part, Halt> {
         self.goal.metadata.as_ref().map_err(Blocker::clone)?;
         let mut wanted = InstanceTemplate {
-            description: format!("{} {}", self.pass.mark().description(), compare::fields_note(&self.goal.vm)),
+            description: format!("{} {}", self.input.mark().description(), compare::fields_note(&self.goal.vm)),
             properties: template::bought(&self.offer.machine, self.terms),
             ..InstanceTemplate::default()
         };
@@ -91,12 +91,12 @@ impl Draft<'_> {
         layout::leave_out(&self.goal.vm, &mut wanted);
         let mut public = wanted.clone();
         public.properties.metadata.items.iter_mut().for_each(|item| item.value = Secret::default());
-        let scope = goal::template_scope(&self.pass.object.spec, &self.choice.region);
+        let scope = goal::template_scope(&self.input.object.spec, &self.choice.region);
         let home = Collection::templates(&self.goal.project, scope);
         let series = (0..=self.known.len() + 1).map(|turn| self.named(&home, &(&public, turn)));
         let (known, unknown): (Vec<_>, Vec<_>) = series.partition(|id| self.known.contains(id));
         for id in known.into_iter().chain(unknown) {
-            let own = look.own_part::<InstanceTemplate>(&id)?;
+            let own = ctx.own_part::<InstanceTemplate>(&id)?;
             if own.owned().is_none_or(|it| compare::metadata(&it.properties) == compare::metadata(&wanted.properties)) {
                 return Ok(self.part(own, Write::insert_template(&id, &wanted))?);
             }
@@ -104,16 +104,16 @@ impl Draft<'_> {
         Err(Blocker::new(Cause::Transient, "the names for a new instance template are all in use").into())
     }
 
-    fn our_policy(&self, look: &Look) -> Result<Part, Halt> {
+    fn our_policy(&self, ctx: &Context) -> Result<Part, Halt> {
         let wanted = ResourcePolicy {
-            description: self.pass.mark().description(),
-            workload_policy: Some(requests::workload_policy(&self.pass.object.spec, &self.goal.shape)),
+            description: self.input.mark().description(),
+            workload_policy: Some(requests::workload_policy(&self.input.object.spec, &self.goal.shape)),
             ..ResourcePolicy::default()
         };
         let id = self.named(&Collection::policies(&self.goal.project, &self.choice.region), &wanted);
-        let own = match look.own_part::<ResourcePolicy>(&id)? {
+        let own = match ctx.own_part::<ResourcePolicy>(&id)? {
             Own::Made(policy) if matches!(policy.status, ResourceState::Creating | ResourceState::Deleting) => {
-                look.world().expect_change(id.collection());
+                ctx.cache().expect_change(id.collection());
                 Own::Unsettled
             }
             own => own,
@@ -130,14 +130,14 @@ impl Draft<'_> {
         let progress = match own {
             Own::Foreign(conflict) => return Err(conflict.remedy(format!("delete or rename {id}"))),
             Own::Absent => Progress::Missing(Box::new(insert)),
-            Own::Made(_) if !self.pass.is_changing(&id) => Progress::Usable,
+            Own::Made(_) if !self.input.is_changing(&id) => Progress::Usable,
             _ => Progress::Underway,
         };
         Ok(Part { id, progress })
     }
 
-    fn users_template(&self, id: &ResourceId, look: &Look) -> Result<Option<InstanceProperties>, Halt> {
-        let Some(InstanceTemplate { properties, .. }) = users_part(id, look)? else { return Ok(None) };
+    fn users_template(&self, id: &ResourceId, ctx: &Context) -> Result<Option<InstanceProperties>, Halt> {
+        let Some(InstanceTemplate { properties, .. }) = users_part(id, ctx)? else { return Ok(None) };
         let (scheduling, terms) = (&properties.scheduling, Terms::in_template(&properties, &self.goal.project));
         let mut misfit = Differences::default();
         misfit.compare("machineType", self.goal.shape.machine_type(), last_segment(&properties.machine_type));
@@ -156,23 +156,23 @@ impl Draft<'_> {
         fit("instanceTemplate", id, &misfit).map(|()| Some(properties))
     }
 
-    fn check_users_policy(&self, id: &ResourceId, look: &Look) -> Result<(), Halt> {
-        let Some(policy) = users_part::<ResourcePolicy>(id, look)? else { return Ok(()) };
-        let wanted = requests::workload_policy(&self.pass.object.spec, &self.goal.shape);
+    fn check_users_policy(&self, id: &ResourceId, ctx: &Context) -> Result<(), Halt> {
+        let Some(policy) = users_part::<ResourcePolicy>(id, ctx)? else { return Ok(()) };
+        let wanted = requests::workload_policy(&self.input.object.spec, &self.goal.shape);
         let live = policy.workload_policy.unwrap_or_default();
         let mut misfit = Differences::default();
         misfit.compare("type", &wanted.r#type, &live.r#type);
         misfit.compare("topology", &wanted.accelerator_topology, &live.accelerator_topology);
-        compare::topology_mode(&mut misfit, &self.pass.object.spec, &live);
+        compare::topology_mode(&mut misfit, &self.input.object.spec, &live);
         fit("workloadPolicy", id, &misfit)
     }
 }
 
 /// `None` only offline, where it is taken to exist and to fit.
-fn users_part<T: Typed + Clone>(id: &ResourceId, look: &Look) -> Result<Option<T>, Halt> {
-    match look.get(id)? {
-        None if !look.world().is_offline() => {
-            look.world().expect_change(id.collection());
+fn users_part<T: Typed + Clone>(id: &ResourceId, ctx: &Context) -> Result<Option<T>, Halt> {
+    match ctx.get(id)? {
+        None if !ctx.cache().is_offline() => {
+            ctx.cache().expect_change(id.collection());
             Err(Blocker::new(Cause::NotFound, format!("{id} does not exist")).into())
         }
         found => Ok(found),

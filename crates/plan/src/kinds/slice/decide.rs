@@ -10,66 +10,71 @@ use super::goal::Goal;
 use super::health::Health;
 use super::life::Life;
 use super::live::Live;
-use super::memory::{Memory, Notes};
 use super::observe::Observed;
+use super::state::{Notes, State};
 use super::status::{self, Standing};
-use crate::pass::{Board, Decision, Outcome, Own, Pass, Purpose};
+use crate::reconcile::{ClaimIndex, Decision, Input, Outcome, Own, Purpose};
 
-pub(super) fn decide(pass: &Pass<TpuSlice>, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision<TpuSlice> {
-    let mut decision = Decision::new(pass, Outcome::Ready(String::new()));
-    decision.memory = Memory::default();
+pub(super) fn decide(
+    input: &Input<TpuSlice>,
+    goal: &Goal,
+    observed: &Observed,
+    claim_index: &dyn ClaimIndex,
+) -> Decision<TpuSlice> {
+    let mut decision = Decision::new(input, Outcome::Ready(String::new()));
+    decision.state = State::default();
     let queues: Vec<_> =
-        observed.offers.iter().map(|offer| Some(offer.supply.as_ref()?.queue(board, pass.now))).collect();
+        observed.offers.iter().map(|offer| Some(offer.supply.as_ref()?.queue(claim_index, input.now))).collect();
 
     let mut standings = Vec::new();
     for replica in &observed.replicas {
         let queue = queues.get(replica.position).and_then(Option::as_ref);
         let mut notes =
-            Notes { choice: replica.position, run_ends: replica.run_end, ..Notes::recall(pass, replica.index) };
+            Notes { choice: replica.position, run_ends: replica.run_end, ..Notes::recall(input, replica.index) };
         let waited_since = notes.waiting_since.take();
         let mut life = Life {
-            pass,
+            input,
             goal,
             observed,
             replica,
             queue,
-            board,
-            seating: pass.memory().seating(replica.index),
+            claim_index,
+            placement_state: input.state().placement_state(replica.index),
             decision: &mut decision,
             notes,
             waited_since,
             edit_waits: None,
         };
-        let (state, outcome) = life.advance();
-        let Life { notes, seating, edit_waits, .. } = life;
+        let (slice_state, outcome) = life.advance();
+        let Life { notes, placement_state, edit_waits, .. } = life;
         let place = queue.and_then(|queue| queue.place(&replica.next_id));
         standings.push(Standing {
             replica,
-            state,
+            state: slice_state,
             outcome,
             place,
             edit_waits,
-            // As it is on record: the repair that this pass decides on may yet be held back.
-            repairs: pass.memory().of(replica.index).repairs,
+            // As it is on record: the repair that this reconcile decides on may yet be held back.
+            repairs: input.state().of(replica.index).repairs,
             run_end: notes.run_ends,
         });
-        decision.memory.keep(replica.index, notes);
-        decision.memory.seats.extend((!seating.is_empty()).then_some((replica.index, seating)));
+        decision.state.keep(replica.index, notes);
+        decision.state.seats.extend((!placement_state.is_empty()).then_some((replica.index, placement_state)));
     }
 
     let leaving = remove_surplus(goal, observed, &mut decision);
     remove_unused_parts(observed, &mut decision);
-    remember_ends(pass, observed, &mut decision.memory);
+    remember_ends(input, observed, &mut decision.state);
     let outcomes = standings.iter().map(|standing| standing.outcome.clone()).chain(leaving);
     decision.outcome = match Outcome::worst(outcomes) {
         Some(Outcome::Ready(_)) | None => Outcome::Ready(status::ready_message(goal)),
         Some(outcome) => outcome,
     };
-    if let Some(obstacle) = disks::add_steps(pass, goal, observed, &mut decision) {
+    if let Some(obstacle) = disks::add_steps(input, goal, observed, &mut decision) {
         decision.outcome = Outcome::Blocked(obstacle);
     }
-    status::report(pass, goal, observed, &standings, &queues, &mut decision);
-    disks::report(pass, goal, observed, &mut decision);
+    status::report(input, goal, observed, &standings, &queues, &mut decision);
+    disks::report(input, goal, observed, &mut decision);
     decision
 }
 
@@ -86,7 +91,7 @@ fn remove_surplus(goal: &Goal, observed: &Observed, decision: &mut Decision<TpuS
             decision.step(Purpose::Release, Write::delete(&live.id), format!("deleting group {name}"));
         } else {
             if *index >= goal.replicas {
-                decision.memory.keep(*index, Notes { emptied: true, ..Notes::default() });
+                decision.state.keep(*index, Notes { emptied: true, ..Notes::default() });
             }
             if live.group.size() > 0 {
                 decision.step(Purpose::Release, Write::resize_group(&live.id, 0), format!("emptying group {name}"));
@@ -115,10 +120,10 @@ fn remove_unused_parts(observed: &Observed, decision: &mut Decision<TpuSlice>) {
     }
 }
 
-fn remember_ends(pass: &Pass<TpuSlice>, observed: &Observed, memory: &mut Memory) {
+fn remember_ends(input: &Input<TpuSlice>, observed: &Observed, state: &mut State) {
     let offered = observed.offers.iter().flat_map(|offer| &offer.supply);
     for supply in offered.chain(observed.groups().flat_map(|live| &live.supply)) {
-        let remembered = pass.memory().ends.get(&supply.id).copied().filter(|_| supply.reservation().is_none());
-        memory.ends.extend(supply.end().or(remembered).map(|end| (supply.id.clone(), end)));
+        let remembered = input.state().ends.get(&supply.id).copied().filter(|_| supply.reservation().is_none());
+        state.ends.extend(supply.end().or(remembered).map(|end| (supply.id.clone(), end)));
     }
 }

@@ -1,6 +1,6 @@
 //! Which choice a replica is on, and when it moves to the next.
 //!
-//! Moving only changes the position in the memory. The waiting group is then out of date and has no VMs, so the life
+//! Moving only changes the position in the state. The waiting group is then out of date and has no VMs, so the life
 //! cycle deletes it and builds the next once it is gone. If Google grants it meanwhile, the position follows the group.
 
 use jiff::Timestamp;
@@ -10,9 +10,9 @@ use super::goal::{Choice, Goal};
 use super::health::Health;
 use super::life::Life;
 use super::live::Live;
-use super::memory::Notes;
 use super::offer::Terms;
-use crate::pass::{Blocker, Event, Outcome};
+use super::state::Notes;
+use crate::reconcile::{Blocker, Event, Outcome};
 
 pub(super) fn position(goal: &Goal, live: Option<&Live>, notes: &Notes) -> usize {
     let remembered = if notes.choice <= goal.fallbacks.len() { notes.choice } else { 0 };
@@ -60,7 +60,7 @@ impl Life<'_> {
 
     /// Counts the wait, and moves on when the time is up.
     pub(super) fn run_clock(&mut self, outcome: Outcome) -> Outcome {
-        let (pass, replica) = (self.pass, self.replica);
+        let (input, replica) = (self.input, self.replica);
         // A place in Google's queue is not given up for a choice that could not even be tried.
         let later = self.goal.choices().zip(&self.observed.offers).enumerate().skip(replica.position + 1);
         let mut viable = later.filter(|(_, (_, offer))| offer.preflight.is_ok());
@@ -68,18 +68,18 @@ impl Life<'_> {
         // Google tries a request that it holds all the time. Any other had nobody to try it while no operator ran.
         let is_with_google = replica.live().is_some_and(|live| matches!(live.health, Health::Requested(_)));
         let ran_out_unseen = |since: &Timestamp| {
-            pass.follows_start && !is_with_google && pass.now.duration_since(*since) >= choice.after
+            input.follows_start && !is_with_google && input.now.duration_since(*since) >= choice.after
         };
-        let since = self.waited_since.filter(|since| !ran_out_unseen(since)).unwrap_or(pass.now);
+        let since = self.waited_since.filter(|since| !ran_out_unseen(since)).unwrap_or(input.now);
         self.notes.waiting_since = Some(since);
         let (entry, after) = (format!("fallback[{}]", next - 1), Duration(choice.after));
         match since.checked_add(choice.after) {
-            Ok(due) if due > pass.now => self.decision.wake_at(due),
-            Ok(_) if pass.may_acquire() => {
+            Ok(due) if due > input.now => self.decision.wake_at(due),
+            Ok(_) if input.may_acquire() => {
                 let note = format!("{} got no hardware in {after}, so {entry} is tried", replica.next_id.name());
                 self.decision.events.push(Event::normal("FallingBack", note));
                 self.decision.steps.retain(|step| step.write.target != replica.next_id);
-                self.decision.wake_at(pass.now);
+                self.decision.wake_at(input.now);
                 self.notes = Notes {
                     choice: next,
                     repairs: self.notes.repairs,

@@ -1,7 +1,7 @@
 //! The end of a flex-start run, and what a repair may still buy of it.
 //!
 //! The length of a run is part of the template, and a slice's group cannot be given another. So the rest of a run gets a
-//! template and a group of its own. That template says which run it finishes, and so outlasts a lost record.
+//! template and a group of its own. That template says which run it finishes, and so outlasts a lost state.
 
 use std::collections::BTreeSet;
 
@@ -13,11 +13,11 @@ use slicekeeper_wire::{ResourceId, ResourceKind};
 use super::goal::Choice;
 use super::health::{self, Health};
 use super::live::Live;
-use super::memory::Notes;
 use super::offer::Terms;
+use super::state::Notes;
 use crate::consumer::{SHORTEST_RUN, time_left};
 use crate::ownership::note;
-use crate::pass::{Halt, Look, Pass, in_seconds};
+use crate::reconcile::{Context, Halt, Input, in_seconds};
 
 /// Follows the mark in the description of a template for the rest of a run.
 const NOTE: &str = "rest=";
@@ -55,19 +55,19 @@ pub(super) struct Rests(Vec<(Rest, SignedDuration)>);
 impl Remainder {
     /// `known` is the end of the replica's run, where that has been seen.
     pub(super) fn of(
-        pass: &Pass<TpuSlice>,
+        input: &Input<TpuSlice>,
         choice: &Choice,
         live: Option<&Live>,
         notes: &Notes,
         known: Option<Timestamp>,
     ) -> Self {
         let end = match live {
-            Some(live) => live.interrupted_run(pass, notes, known),
+            Some(live) => live.interrupted_run(input, notes, known),
             None => known.filter(|_| choice.run_length().is_some()),
         };
         let Some(end) = end else { return Self::Whole };
         let is_ours = choice.users_template.is_none() && live.is_none_or(|live| live.made);
-        match time_left(end, pass.now) {
+        match time_left(end, input.now) {
             Some(length) if is_ours => Self::Left { end, length },
             _ if choice.renews() => Self::Whole,
             Some(_) => Self::Nothing("a group or template that slicekeeper did not make can buy only a whole run"),
@@ -98,10 +98,10 @@ impl Rest {
 }
 
 impl Rests {
-    pub(super) fn read(parts: &BTreeSet<ResourceId>, look: &Look) -> Result<Self, Halt> {
+    pub(super) fn read(parts: &BTreeSet<ResourceId>, ctx: &Context) -> Result<Self, Halt> {
         let mut rests = Vec::new();
         for id in parts.iter().filter(|id| id.kind() == ResourceKind::InstanceTemplate) {
-            if let Some(template) = look.own_part::<InstanceTemplate>(id)?.owned() {
+            if let Some(template) = ctx.own_part::<InstanceTemplate>(id)?.owned() {
                 let length = Terms::in_template(&template.properties, id.project()).max_run();
                 rests.extend(Rest::in_template(template).zip(length));
             }
@@ -137,26 +137,26 @@ impl Live {
 
     /// Where nothing tells when the VMs were granted, they are taken to be as old as the group, which buys the least.
     /// `None` if Google has refused them.
-    fn earliest_run_end(&self, pass: &Pass<TpuSlice>) -> Option<Timestamp> {
+    fn earliest_run_end(&self, input: &Input<TpuSlice>) -> Option<Timestamp> {
         let refused =
-            pass.failure(&self.id).is_some() || health::bulk_error(&self.id, &self.group, &self.terms).is_some();
+            input.failure(&self.id).is_some() || health::bulk_error(&self.id, &self.group, &self.terms).is_some();
         self.end_from(self.group.creation_timestamp.filter(|_| !refused)?).map(in_seconds)
     }
 
-    pub(super) fn run_is_over(&self, pass: &Pass<TpuSlice>, notes: &Notes) -> bool {
-        let end = self.run_end(notes).or_else(|| self.earliest_run_end(pass));
+    pub(super) fn run_is_over(&self, input: &Input<TpuSlice>, notes: &Notes) -> bool {
+        let end = self.run_end(notes).or_else(|| self.earliest_run_end(input));
         self.terms.max_run().is_some()
-            && (notes.finished || end.is_some_and(|end| end.duration_since(pass.now) <= CLOCK_SLACK))
+            && (notes.finished || end.is_some_and(|end| end.duration_since(input.now) <= CLOCK_SLACK))
     }
 
     /// The end of a run that has lost its VMs ahead of it.
-    fn interrupted_run(&self, pass: &Pass<TpuSlice>, notes: &Notes, known: Option<Timestamp>) -> Option<Timestamp> {
+    fn interrupted_run(&self, input: &Input<TpuSlice>, notes: &Notes, known: Option<Timestamp>) -> Option<Timestamp> {
         // A group with named VMs is made empty, and filled a moment later.
-        let is_new = self.group.creation_timestamp.is_some_and(|made| pass.now.duration_since(made) < SHORTEST_RUN);
+        let is_new = self.group.creation_timestamp.is_some_and(|made| input.now.duration_since(made) < SHORTEST_RUN);
         match self.health {
             Health::Empty if notes.emptied && notes.repairing.is_none() => None,
             Health::Empty if is_new => known,
-            Health::Empty | Health::Failed(_) => known.or_else(|| self.earliest_run_end(pass)),
+            Health::Empty | Health::Failed(_) => known.or_else(|| self.earliest_run_end(input)),
             Health::Draining => known,
             _ => None,
         }

@@ -13,7 +13,7 @@ use crate::capacity::Source;
 use crate::catalog::{Api, Image, Shape};
 use crate::consumer::{self, read_value};
 use crate::ownership::NameRule;
-use crate::pass::{Blocker, Halt, Invalid, Look, Pass};
+use crate::reconcile::{Blocker, Context, Halt, Input, Invalid};
 
 pub(super) const STARTUP_SCRIPT: &str = "startup-script";
 /// A group sets these on its VMs, and they are how its VMs are found.
@@ -51,21 +51,21 @@ pub(super) struct Choice {
 }
 
 impl Goal {
-    pub(super) fn resolve(pass: &Pass<TpuSlice>, look: &Look) -> Result<Self, Halt> {
-        let (spec, consumer) = (&pass.object.spec, &pass.object.spec.consumer);
+    pub(super) fn resolve(input: &Input<TpuSlice>, ctx: &Context) -> Result<Self, Halt> {
+        let (spec, consumer) = (&input.object.spec, &input.object.spec.consumer);
         let resolved = consumer::resolve(consumer, Api::ComputeEngine)?;
         check_fields(spec, &resolved.shape)?;
         let vm = spec.vm.clone().unwrap_or_default();
-        let fallbacks = spec.fallback.iter().map(|entry| Choice::resolve(pass, Some(entry), look));
+        let fallbacks = spec.fallback.iter().map(|entry| Choice::resolve(input, Some(entry), ctx));
         let mut goal = Self {
-            project: pass.project.clone(),
-            name: pass.resource_name(NameRule::COMPUTE)?,
+            project: input.project.clone(),
+            name: input.resource_name(NameRule::COMPUTE)?,
             shape: resolved.shape,
             replicas: spec.replicas as usize,
             update_policy: consumer.update_policy.unwrap_or_default(),
-            first: Choice::resolve(pass, None, look)?,
+            first: Choice::resolve(input, None, ctx)?,
             fallbacks: fallbacks.collect::<Result<_, _>>()?,
-            metadata: Halt::tolerate(metadata(&vm, &pass.key.namespace, look))?,
+            metadata: Halt::tolerate(metadata(&vm, &input.key.namespace, ctx))?,
             vm,
             warnings: resolved.warnings,
         };
@@ -127,19 +127,19 @@ impl Choice {
         matches!(self.source, Ok(Source::FlexStart { renew: true, .. }))
     }
 
-    fn resolve(pass: &Pass<TpuSlice>, entry: Option<&Fallback>, look: &Look) -> Result<Self, Blocker> {
-        let spec = &pass.object.spec;
+    fn resolve(input: &Input<TpuSlice>, entry: Option<&Fallback>, ctx: &Context) -> Result<Self, Blocker> {
+        let spec = &input.object.spec;
         let scope = scope(spec, entry)?;
         let region = scope.region().ok_or("set a zone or a region").in_field("zone")?;
         let zones = spec.zones.iter().filter(|_| scope.zone().is_none()).map(|zone| zone.parse().in_field("zones"));
         let capacity = entry.and_then(|entry| entry.capacity.as_ref()).unwrap_or(&spec.consumer.capacity);
         consumer::check_capacity(capacity, Api::ComputeEngine)?;
-        let templates = Collection::templates(&pass.project, template_scope(spec, &region));
-        let policies = Collection::policies(&pass.project, &region);
+        let templates = Collection::templates(&input.project, template_scope(spec, &region));
+        let policies = Collection::policies(&input.project, &region);
         Ok(Self {
             after: entry.map(|entry| entry.after.0).unwrap_or_default(),
             zones: zones.collect::<Result<_, _>>()?,
-            source: Source::resolve(pass, capacity, look),
+            source: Source::resolve(input, capacity, ctx),
             users_template: users_part("instanceTemplate", spec.instance_template.as_deref(), &templates, &region)?,
             users_policy: users_part("workloadPolicy", spec.workload_policy.as_deref(), &policies, &region)?,
             scope,
@@ -233,12 +233,12 @@ fn unused_fields(spec: &TpuSliceSpec, shape: &Shape) -> Vec<String> {
 }
 
 /// All the metadata of a VM, from the spec, ConfigMaps and Secrets.
-fn metadata(vm: &Vm, namespace: &str, look: &Look) -> Result<Metadata, Halt> {
+fn metadata(vm: &Vm, namespace: &str, ctx: &Context) -> Result<Metadata, Halt> {
     let mut entries: Vec<_> = vm.metadata.iter().map(|(key, value)| (key.as_str(), value.clone())).collect();
     entries.extend(vm.startup_script.clone().map(|script| (STARTUP_SCRIPT, script)));
     let sources = vm.metadata_from.iter().map(|(key, source)| (key.as_str(), source));
     for (key, source) in sources.chain(vm.startup_script_from.iter().map(|source| (STARTUP_SCRIPT, source))) {
-        entries.push((key, read_value(source, "vm", namespace, look)?));
+        entries.push((key, read_value(source, "vm", namespace, ctx)?));
     }
     let invalid = |problem: String| Ok(Err(problem).in_field("vm.metadata")?);
     let bytes: usize = entries.iter().map(|(key, value)| key.len() + value.expose().len()).sum();

@@ -9,7 +9,7 @@ use slicekeeper_wire::{Resource, ResourceId, Typed, last_segment};
 use super::offer::Terms;
 use crate::catalog;
 use crate::import::{Draft, Importable, linked, with_shape};
-use crate::pass::Snapshot;
+use crate::reconcile::Snapshot;
 
 impl Importable for TpuSlice {
     fn draft(id: &ResourceId, resource: &Resource, cloud: &Snapshot) -> Option<Draft> {

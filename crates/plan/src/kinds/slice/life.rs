@@ -8,7 +8,7 @@
 //!    └─────────────────┴── replace: an edit or a fallback, as `updatePolicy` allows
 //! ```
 //!
-//! No state is stored: each pass reads it from the group, and takes the one step that leads on from there.
+//! No state is stored: each reconcile reads it from the group, and takes the one step that leads on from there.
 
 use jiff::Timestamp;
 use slicekeeper_api::{Cause, TpuSlice};
@@ -19,25 +19,25 @@ use super::flex_start::Remainder;
 use super::goal::Goal;
 use super::health::{self, Health};
 use super::live::Live;
-use super::memory::{Notes, Promise};
 use super::observe::{Observed, Replica};
-use super::status::State;
+use super::state::{Notes, Promise};
+use super::status::SliceState;
 use super::{compare, requests};
 use crate::capacity::Queue;
-use crate::capacity::blocks::Seating;
-use crate::pass::{Blocker, Board, Decision, Outcome, Own, Pass, Purpose};
+use crate::capacity::blocks::PlacementState;
+use crate::reconcile::{Blocker, ClaimIndex, Decision, Input, Outcome, Own, Purpose};
 
 pub(super) struct Life<'a> {
-    pub(super) pass: &'a Pass<'a, TpuSlice>,
+    pub(super) input: &'a Input<'a, TpuSlice>,
     pub(super) goal: &'a Goal,
     pub(super) observed: &'a Observed,
     pub(super) replica: &'a Replica,
     /// The line for the reservation of the replica's choice.
     pub(super) queue: Option<&'a Queue<'a>>,
     pub(super) decision: &'a mut Decision<TpuSlice>,
-    pub(super) board: &'a dyn Board,
+    pub(super) claim_index: &'a dyn ClaimIndex,
     pub(super) notes: Notes,
-    pub(super) seating: Seating,
+    pub(super) placement_state: PlacementState,
     /// The fallback clock, which stops unless [`wait`](Self::wait) winds it again.
     pub(super) waited_since: Option<Timestamp>,
     /// Why an edit that `updatePolicy` allows is not being applied.
@@ -45,35 +45,35 @@ pub(super) struct Life<'a> {
 }
 
 impl<'a> Life<'a> {
-    pub(super) fn advance(&mut self) -> (State, Outcome) {
+    pub(super) fn advance(&mut self) -> (SliceState, Outcome) {
         let replica = self.replica;
         match &replica.site {
             _ if replica.done => self.finish(),
             Own::Absent => self.build(),
             Own::Unsettled => self.creating(),
-            Own::Foreign(conflict) => (State::Waiting, Outcome::Blocked(conflict.clone())),
+            Own::Foreign(conflict) => (SliceState::Waiting, Outcome::Blocked(conflict.clone())),
             Own::Adoptable(live) => self.adopt(live),
             Own::Made(live) | Own::Adopted(live) => self.replace(live).unwrap_or_else(|| self.tend(live)),
         }
     }
 
-    fn tend(&mut self, live: &Live) -> (State, Outcome) {
+    fn tend(&mut self, live: &Live) -> (SliceState, Outcome) {
         self.keep_promise(live);
         self.notes.finished &= live.vm_count() == 0;
         if let Some(interrupted) = self.heed_hosts(live) {
             return interrupted;
         }
-        match (&live.health, &live.lapse) {
+        match (&live.health, &live.expiry) {
             (Health::Active, _) => self.await_disks(live).unwrap_or_else(|| self.run(live)),
             (Health::Starting, _) => (self.arriving(live), self.provisioning()),
-            (_, Some(lapse)) => (State::Waiting, self.give_up(live, lapse)),
+            (_, Some(expiry)) => (SliceState::Waiting, self.give_up(live, expiry)),
             (Health::Draining, _) => self.drain(live),
             (Health::Requested(refusal), _) => (self.arriving(live), self.await_grant(live, refusal.as_ref())),
             (Health::Recovering(fault), _) => {
-                (State::Reactivating, Outcome::Degraded(fault.clone().remedy("wait for Google")))
+                (SliceState::Reactivating, Outcome::Degraded(fault.clone().remedy("wait for Google")))
             }
-            (Health::Stopping(stop), _) => (State::Stopping, Outcome::Degraded(stop.clone())),
-            (Health::Stopped(stop), _) => (State::Stopped, Outcome::Degraded(stop.clone())),
+            (Health::Stopping(stop), _) => (SliceState::Stopping, Outcome::Degraded(stop.clone())),
+            (Health::Stopped(stop), _) => (SliceState::Stopped, Outcome::Degraded(stop.clone())),
             (Health::Failed(fault), _) => self.repair(live, fault),
             (Health::Empty, _) if self.notes.repairing.is_some() => self.refill(live),
             (Health::Finished, _) if !self.goal.choice(self.replica.position).renews() => self.finish(),
@@ -85,20 +85,20 @@ impl<'a> Life<'a> {
     }
 
     /// Makes what costs nothing at once, and asks for the hardware when the reservation and the queue allow it.
-    fn build(&mut self) -> (State, Outcome) {
+    fn build(&mut self) -> (SliceState, Outcome) {
         let (replica, hosts) = (self.replica, self.goal.shape.hosts());
-        let (id, named) = (&replica.next_id, !self.pass.object.spec.instance_names.is_empty());
+        let (id, named) = (&replica.next_id, !self.input.object.spec.instance_names.is_empty());
         (self.notes.repairing, self.notes.finished) = (None, false);
         let prepared = self.prepare();
         let blueprint = match self.admit().and_then(|blueprint| self.settle().map(|_| blueprint)) {
             Ok(blueprint) => blueprint,
-            Err(blocker) => return (State::Waiting, self.wait(Outcome::Blocked(blocker))),
+            Err(blocker) => return (SliceState::Waiting, self.wait(Outcome::Blocked(blocker))),
         };
         self.notes.emptied = named;
         self.notes.run_ends = replica.remainder.end();
         if prepared {
-            let write = requests::insert_group(self.pass, id, blueprint, &replica.offer.zones, hosts);
-            let was_granted = State::reported(self.pass, id).is_some_and(State::was_granted);
+            let write = requests::insert_group(self.input, id, blueprint, &replica.offer.zones, hosts);
+            let was_granted = SliceState::reported(self.input, id).is_some_and(SliceState::was_granted);
             let purpose =
                 if was_granted || replica.remainder.end().is_some() { Purpose::Rebuild } else { Purpose::Acquire };
             self.decision.step(purpose, write, format!("creating group {} for {}", id.name(), vms(hosts)));
@@ -106,27 +106,27 @@ impl<'a> Life<'a> {
         self.creating()
     }
 
-    fn creating(&mut self) -> (State, Outcome) {
+    fn creating(&mut self) -> (SliceState, Outcome) {
         let id = &self.replica.next_id;
-        let outcome = match self.pass.failure(id).map(|failure| failure.blocker(id)) {
+        let outcome = match self.input.failure(id).map(|failure| failure.blocker(id)) {
             Some(refusal) if self.replica.offer.supply.is_some() => Outcome::Blocked(refusal),
             Some(refusal) => Outcome::Blocked(refusal.without_reservation()),
             None => self.provisioning(),
         };
-        let state = if self.pass.may_acquire() { State::Provisioning } else { State::Waiting };
-        (state, self.wait(outcome))
+        let slice_state = if self.input.may_acquire() { SliceState::Provisioning } else { SliceState::Waiting };
+        (slice_state, self.wait(outcome))
     }
 
     /// Asks for the VMs of a group that is empty and up to date: a new one with named VMs, or a run to be renewed.
-    fn fill(&mut self, live: &Live) -> (State, Outcome) {
+    fn fill(&mut self, live: &Live) -> (SliceState, Outcome) {
         if let Err(blocker) = self.admit() {
-            return (State::Waiting, self.wait(Outcome::Blocked(blocker)));
+            return (SliceState::Waiting, self.wait(Outcome::Blocked(blocker)));
         }
         self.notes.finished = false;
         if live.rest.is_some() && live.health == Health::Finished {
             let note = format!("deleting group {} after its run, to ask for a whole one", live.id.name());
             self.decision.step(Purpose::Replace, Write::delete(&live.id), &note);
-            return (State::Replacing, Outcome::Working(note));
+            return (SliceState::Replacing, Outcome::Working(note));
         }
         if live.group.size() > 0 {
             self.empty(live, Purpose::Release, "after its run");
@@ -138,7 +138,7 @@ impl<'a> Life<'a> {
 
     /// A request keeps its place with Google however long it waits. Only a fallback or an edit withdraws it.
     fn await_grant(&mut self, live: &Live, refusal: Option<&Blocker>) -> Outcome {
-        let is_queued = refusal.is_none() && live.terms.max_run().is_some() && !self.pass.is_changing(&live.id);
+        let is_queued = refusal.is_none() && live.terms.max_run().is_some() && !self.input.is_changing(&live.id);
         let outcome = match refusal {
             Some(refusal) if self.notes.repairing.is_some() => Outcome::Degraded(refusal.clone()),
             Some(refusal) => Outcome::Blocked(refusal.clone()),
@@ -150,71 +150,73 @@ impl<'a> Life<'a> {
         if is_queued { self.run_clock(outcome) } else { self.wait(outcome) }
     }
 
-    fn run(&mut self, live: &Live) -> (State, Outcome) {
+    fn run(&mut self, live: &Live) -> (SliceState, Outcome) {
         // The first Ready lists the hosts. After that, a list that lags takes nothing back.
-        let was_active = State::reported(self.pass, &live.id).is_some_and(State::is_active);
+        let was_active = SliceState::reported(self.input, &live.id).is_some_and(SliceState::is_active);
         if live.vms_lag && live.made && !was_active {
             return (self.arriving(live), self.provisioning());
         }
-        self.seating.restored();
-        let (repairs, reset) = self.notes.repairs.on_health(self.pass.now);
+        self.placement_state.restored();
+        let (repairs, reset) = self.notes.repairs.on_health(self.input.now);
         reset.into_iter().for_each(|time| self.decision.wake_at(time));
         let Notes { choice, promise, run_ends, .. } = std::mem::take(&mut self.notes);
         self.notes = Notes { repairs, choice, promise, run_ends, ..Notes::default() };
-        (State::active(live), Outcome::Ready(String::new()))
+        (SliceState::active(live), Outcome::Ready(String::new()))
     }
 
     /// VMs are on their way out: for an edit, for a repair, or because someone else is deleting them.
-    fn drain(&mut self, live: &Live) -> (State, Outcome) {
-        let (name, reported) = (live.id.name(), State::reported(self.pass, &live.id));
+    fn drain(&mut self, live: &Live) -> (SliceState, Outcome) {
+        let (name, reported) = (live.id.name(), SliceState::reported(self.input, &live.id));
         let releasing = self.or_rebuilding(format!("{name} is releasing its VMs"));
         match reported {
-            _ if self.pass.flight.running.get(&live.id) == Some(&Verb::Delete) => (State::Replacing, releasing),
-            Some(State::Replacing) => (State::Replacing, releasing),
-            Some(state) if state.had_vms() && !self.notes.emptied => {
+            _ if self.input.operations.running.get(&live.id) == Some(&Verb::Delete) => {
+                (SliceState::Replacing, releasing)
+            }
+            Some(SliceState::Replacing) => (SliceState::Replacing, releasing),
+            Some(slice_state) if slice_state.had_vms() && !self.notes.emptied => {
                 let fault = Blocker::new(Cause::SliceFailed, format!("the VMs of {name} are being deleted"));
-                (State::Failed, Outcome::Degraded(fault))
+                (SliceState::Failed, Outcome::Degraded(fault))
             }
             _ => (self.between(live), releasing),
         }
     }
 
     /// The empty group stays, as the record that the run took place.
-    pub(super) fn finish(&mut self) -> (State, Outcome) {
+    pub(super) fn finish(&mut self) -> (SliceState, Outcome) {
         self.notes = Notes { finished: true, choice: self.notes.choice, ..Notes::default() };
         let message = format!("the flex-start run of {} has ended", self.replica.next_id.name());
         let remedy = "for another run, scale to 0 and back, or set capacity.flexStart.renew";
-        (State::Finished, Outcome::Blocked(Blocker::new(Cause::RunFinished, message).remedy(remedy)))
+        (SliceState::Finished, Outcome::Blocked(Blocker::new(Cause::RunFinished, message).remedy(remedy)))
     }
 
     /// Nothing more can come from a reservation that has ended, so a request that is still open is withdrawn.
-    fn give_up(&mut self, live: &Live, lapse: &Blocker) -> Outcome {
+    fn give_up(&mut self, live: &Live, expiry: &Blocker) -> Outcome {
         (self.notes.repairing, self.notes.promise) = (None, None);
-        self.seating.restored();
-        if matches!(live.health, Health::Requested(_)) && lapse.cause == Cause::ReservationExpired {
+        self.placement_state.restored();
+        if matches!(live.health, Health::Requested(_)) && expiry.cause == Cause::ReservationExpired {
             self.empty(live, Purpose::Release, "since its reservation has ended");
         }
-        self.wait(Outcome::Blocked(lapse.clone()))
+        self.wait(Outcome::Blocked(expiry.clone()))
     }
 
-    fn adopt(&mut self, live: &Live) -> (State, Outcome) {
+    fn adopt(&mut self, live: &Live) -> (SliceState, Outcome) {
         let mismatch = compare::for_adoption(self.replica.differences.clone(), live);
         let unresolved =
             self.goal.choice(self.replica.position).source.as_ref().err().or(self.goal.metadata.as_ref().err());
         let mismatch = (!mismatch.is_empty()).then(|| mismatch.against_adoption(&live.id));
         if let Some(blocker) = self.observed.denial.as_ref().or(unresolved).cloned().or(mismatch) {
-            return (State::Waiting, Outcome::Blocked(blocker));
+            return (SliceState::Waiting, Outcome::Blocked(blocker));
         }
         self.decision.adopt(&live.id);
         self.tend(live)
     }
 
-    /// Deletes an outdated group, so that a later pass finds the site vacant. `None` leaves the group as it is.
-    fn replace(&mut self, live: &Live) -> Option<(State, Outcome)> {
+    /// Deletes an outdated group, so that a later reconcile finds the site vacant. `None` leaves the group as it is.
+    fn replace(&mut self, live: &Live) -> Option<(SliceState, Outcome)> {
         let replica = self.replica;
         if !replica.replaceable {
             let kept = format!("{} was adopted, and is replaced only under deletionPolicy: Delete", live.id.name());
-            self.edit_waits = live.is_kept(self.pass).then(|| Blocker::new(Cause::AdoptionMismatch, kept));
+            self.edit_waits = live.is_kept(self.input).then(|| Blocker::new(Cause::AdoptionMismatch, kept));
             return None;
         }
         let prepared = self.prepare();
@@ -224,8 +226,8 @@ impl<'a> Life<'a> {
             if self.edit_waits.is_some() || !prepared {
                 return None;
             }
-        } else if let Some(mistake) = replica.preflight().err().filter(|blocker| blocker.cause.needs_edit()) {
-            return Some((State::Waiting, self.wait(Outcome::Blocked(mistake))));
+        } else if let Some(invalid_spec) = replica.preflight().err().filter(|blocker| blocker.cause.needs_edit()) {
+            return Some((SliceState::Waiting, self.wait(Outcome::Blocked(invalid_spec))));
         }
         let note = format!("deleting group {} to change {}", live.id.name(), replica.differences);
         self.decision.step(Purpose::Replace, Write::delete(&live.id), &note);
@@ -233,18 +235,18 @@ impl<'a> Life<'a> {
         let waiting = replica.run_end.filter(|_| matches!(live.health, Health::Requested(_)));
         let Notes { choice, promise, .. } = std::mem::take(&mut self.notes);
         self.notes = Notes { choice, promise, run_ends: replica.remainder.end().or(waiting), ..Notes::default() };
-        let state = if live.health == Health::Active { State::active(live) } else { State::Replacing };
-        Some((state, Outcome::Working(note)))
+        let slice_state = if live.health == Health::Active { SliceState::active(live) } else { SliceState::Replacing };
+        Some((slice_state, Outcome::Working(note)))
     }
 
     /// Makes the template and the policy, unless the spec has to change first. True once both can be used.
     pub(super) fn prepare(&mut self) -> bool {
-        if self.replica.applicant.as_ref().is_some_and(|it| it.path().is_none()) {
+        if self.replica.pending.as_ref().is_some_and(|it| it.path().is_none()) {
             return false;
         }
         let Ok(blueprint) = &self.replica.blueprint else { return false };
-        let mistaken = self.replica.offer.preflight.as_ref().is_err_and(|blocker| blocker.cause.needs_edit());
-        for part in blueprint.parts().filter(|_| !mistaken) {
+        let is_invalid = self.replica.offer.preflight.as_ref().is_err_and(|blocker| blocker.cause.needs_edit());
+        for part in blueprint.parts().filter(|_| !is_invalid) {
             let shared = self.decision.steps.iter().any(|step| step.write.target == part.id);
             if let (Progress::Missing(write), false) = (&part.progress, shared) {
                 self.decision.step(Purpose::Prepare, (**write).clone(), format!("creating {}", part.id));
@@ -284,7 +286,7 @@ impl<'a> Life<'a> {
     pub(super) fn request_vms(&mut self, live: &Live, purpose: Purpose) {
         self.notes.emptied = false;
         self.notes.run_ends.take_if(|_| live.rest.is_none());
-        let write = requests::fill(&self.pass.object.spec, &live.id, live.shape.hosts());
+        let write = requests::fill(&self.input.object.spec, &live.id, live.shape.hosts());
         self.decision.step(
             purpose,
             write,

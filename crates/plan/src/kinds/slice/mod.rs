@@ -8,7 +8,7 @@
 //! | observe | [`survey`] finds the groups, [`live`], [`health`] and [`stop`] read one, [`flex_start`] says what is left of its run, [`compare`] holds it against the spec, [`rollout`] says if it may go, and [`offer`] and [`blueprint`] whether and from what a new one can be built |
 //! | decide  | [`life`], [`repair`], [`seat`] and [`fallback`] for each replica, then [`decide`] and [`status`] for the object |
 //! | keep    | [`disks`] for the data that outlives the VMs |
-//! | tell    | [`claims`] for the reservation's queue, [`wants`] and [`references`] for the policy |
+//! | tell    | [`claims`] for the reservation's queue, [`required_grants`] and [`references`] for the policy |
 
 mod blueprint;
 mod claims;
@@ -22,86 +22,86 @@ mod health;
 mod import;
 mod life;
 mod live;
-mod memory;
 mod observe;
 mod offer;
 mod references;
 mod repair;
 mod requests;
+mod required_grants;
 mod rollout;
 mod seat;
+mod state;
 mod status;
 mod stop;
 mod survey;
 mod template;
 #[cfg(test)]
 mod tests;
-mod wants;
 
 use slicekeeper_api::TpuSlice;
 use slicekeeper_wire::{Resource, ResourceId, Write};
 
 use self::goal::Goal;
-use self::memory::Memory;
 use self::observe::Observed;
-use crate::pass::{Blocker, Board, Claim, Decision, Halt, Look, Notice, Pass, Reconciled, Removal};
-use crate::policy::Want;
+use self::state::State;
+use crate::policy::RequiredGrant;
+use crate::reconcile::{Blocker, Claim, ClaimIndex, Context, Decision, Entry, Halt, Input, Reconciler, Removal};
 
-impl Reconciled for TpuSlice {
+impl Reconciler for TpuSlice {
     type Goal = Goal;
     type Observed = Observed;
-    type Memory = Memory;
+    type State = State;
 
-    fn resolve(pass: &Pass<Self>, look: &Look) -> Result<Goal, Halt> {
-        Goal::resolve(pass, look)
+    fn resolve(input: &Input<Self>, ctx: &Context) -> Result<Goal, Halt> {
+        Goal::resolve(input, ctx)
     }
 
-    fn observe(pass: &Pass<Self>, goal: &Goal, look: &Look) -> Result<Observed, Halt> {
-        Observed::read(pass, goal, look)
+    fn observe(input: &Input<Self>, goal: &Goal, ctx: &Context) -> Result<Observed, Halt> {
+        Observed::read(input, goal, ctx)
     }
 
-    fn wants(goal: &Goal, observed: &Observed) -> Vec<Want> {
-        wants::of(goal, observed)
+    fn required_grants(goal: &Goal, observed: &Observed) -> Vec<RequiredGrant> {
+        required_grants::of(goal, observed)
     }
 
-    fn notices(pass: &Pass<Self>, goal: &Goal, observed: &Observed, memory: &Memory) -> Vec<Notice> {
-        claims::of(pass, goal, observed, memory)
+    fn entries(input: &Input<Self>, goal: &Goal, observed: &Observed, state: &State) -> Vec<Entry> {
+        claims::of(input, goal, observed, state)
     }
 
-    fn remembered_claims(pass: &Pass<Self>) -> Vec<Claim> {
-        claims::remembered(pass)
+    fn remembered_claims(input: &Input<Self>) -> Vec<Claim> {
+        claims::remembered(input)
     }
 
-    fn decide(pass: &Pass<Self>, goal: &Goal, observed: &Observed, board: &dyn Board) -> Decision<Self> {
-        decide::decide(pass, goal, observed, board)
+    fn decide(input: &Input<Self>, goal: &Goal, observed: &Observed, claim_index: &dyn ClaimIndex) -> Decision<Self> {
+        decide::decide(input, goal, observed, claim_index)
     }
 
-    fn repair_obstacle(_: &Pass<Self>, observed: &Observed) -> Option<Blocker> {
+    fn repair_obstacle(_: &Input<Self>, observed: &Observed) -> Option<Blocker> {
         let rebuilt = observed.replicas.iter().filter(|replica| replica.remainder.end().is_some());
-        rebuilt.filter_map(|replica| replica.preflight().err()).find(Blocker::may_be_mistake)
+        rebuilt.filter_map(|replica| replica.preflight().err()).find(Blocker::may_be_invalid_spec)
     }
 
-    fn stop_clocks(memory: &mut Memory) {
-        memory.stop_waiting();
+    fn stop_clocks(state: &mut State) {
+        state.stop_waiting();
     }
 
-    fn remains(pass: &Pass<Self>, look: &Look) -> Result<Vec<ResourceId>, Halt> {
-        survey::remains(pass, look)
+    fn remains(input: &Input<Self>, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+        survey::remains(input, ctx)
     }
 
-    fn unrecorded(pass: &Pass<Self>, look: &Look) -> Result<Vec<ResourceId>, Halt> {
-        disks::remains(pass, look)
+    fn unlisted(input: &Input<Self>, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+        disks::remains(input, ctx)
     }
 
     fn remove(
-        pass: &Pass<Self>,
+        input: &Input<Self>,
         id: &ResourceId,
         resource: &Resource,
-        _: &Look,
-        _: &dyn Board,
+        _: &Context,
+        _: &dyn ClaimIndex,
     ) -> Result<Removal, Halt> {
         Ok(match resource {
-            Resource::Disk(disk) => disks::removal(pass, id, disk),
+            Resource::Disk(disk) => disks::removal(input, id, disk),
             _ => Removal::Send(Write::delete(id)),
         })
     }

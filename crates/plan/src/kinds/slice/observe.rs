@@ -1,4 +1,4 @@
-//! Everything that a pass knows of a slice: each replica's group, what it differs in, and what would replace it.
+//! Everything that a reconcile knows of a slice: each replica's group, what it differs in, and what would replace it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,14 +14,14 @@ use super::flex_start::{Remainder, Rest, Rests};
 use super::goal::{Choice, Goal};
 use super::health::Health;
 use super::live::Live;
-use super::memory::Notes;
 use super::offer::{self, Offer, Terms};
+use super::state::Notes;
 use super::survey::Survey;
 use super::{compare, fallback, references, rollout};
 use crate::capacity::Source;
-use crate::capacity::blocks::{Applicant, Ask};
+use crate::capacity::blocks::{Ask, PendingReplica};
 use crate::consumer::Differences;
-use crate::pass::{Blocker, Halt, Look, Own, Pass};
+use crate::reconcile::{Blocker, Context, Halt, Input, Own};
 
 type Drawn = Result<Arc<Blueprint>, Blocker>;
 
@@ -59,7 +59,7 @@ pub(super) struct Replica {
     /// When its flex-start run ends, and what its next request may buy of it.
     pub(super) run_end: Option<Timestamp>,
     pub(super) remainder: Remainder,
-    pub(super) applicant: Option<Applicant>,
+    pub(super) pending: Option<PendingReplica>,
     pub(super) differences: Differences,
     /// Its group is out of date, and `updatePolicy` lets it go.
     pub(super) replaceable: bool,
@@ -83,38 +83,38 @@ impl Replica {
 }
 
 impl Observed {
-    pub(super) fn read(pass: &Pass<TpuSlice>, goal: &Goal, look: &Look) -> Result<Self, Halt> {
-        // Both are asked for before either can halt the pass, so that their lists are fetched side by side.
-        let offers: Vec<_> = goal.choices().map(|choice| Offer::observe(pass, goal, choice, look)).collect();
-        let survey = Survey::take(pass, look)?;
+    pub(super) fn read(input: &Input<TpuSlice>, goal: &Goal, ctx: &Context) -> Result<Self, Halt> {
+        // Both are asked for before either can halt the reconcile, so that their lists are fetched side by side.
+        let offers: Vec<_> = goal.choices().map(|choice| Offer::observe(input, goal, choice, ctx)).collect();
+        let survey = Survey::take(input, ctx)?;
         let offers = offers.into_iter().map(|offer| offer.map(Arc::new)).collect::<Result<_, _>>()?;
-        let disks = Inventory::take(pass, goal, !survey.parts.is_empty(), look)?;
+        let disks = Inventory::take(input, goal, !survey.parts.is_empty(), ctx)?;
         let observed = Self { offers, disks, ..Self::default() };
-        let rests = Rests::read(&survey.parts, look)?;
-        let mut reader = Reader { pass, goal, look, survey: &survey, rests, blueprints: Vec::new(), observed };
+        let rests = Rests::read(&survey.parts, ctx)?;
+        let mut reader = Reader { input, goal, ctx, survey: &survey, rests, blueprints: Vec::new(), observed };
         for (index, ids) in &survey.groups {
             reader.replica(*index, ids)?;
         }
         let mut observed = reader.observed;
         for id in survey.parts {
-            if look.owns_part(&id)? {
+            if ctx.owns_part(&id)? {
                 observed.parts.push(id);
             }
         }
-        observed.check_references(goal, look)?;
+        observed.check_references(goal, ctx)?;
         let placed = observed.replicas.iter().filter_map(|replica| Some((replica.index, replica.live()?)));
         for (index, live) in placed.chain(observed.surplus.iter().map(|(index, live)| (*index, live))) {
-            let attachments = Attachments::observe(pass, goal, (index, live), &mut observed.disks, look)?;
+            let attachments = Attachments::observe(input, goal, (index, live), &mut observed.disks, ctx)?;
             observed.attachments.insert(live.id.clone(), attachments);
         }
-        rollout::plan(pass, goal, &mut observed);
+        rollout::plan(input, goal, &mut observed);
         Ok(observed)
     }
 
     /// Nothing is built on a reference that is refused or cannot be checked, and nothing is told of what it names.
-    fn check_references(&mut self, goal: &Goal, look: &Look) -> Result<(), Halt> {
+    fn check_references(&mut self, goal: &Goal, ctx: &Context) -> Result<(), Halt> {
         for replica in &mut self.replicas {
-            match references::refusal(goal, replica, look)? {
+            match references::refusal(goal, replica, ctx)? {
                 Some(denial) if denial.cause == Cause::PolicyDenied => {
                     (replica.blueprint, self.denial) = (Err(denial.clone()), Some(denial));
                 }
@@ -131,9 +131,9 @@ impl Observed {
 }
 
 struct Reader<'a, 'l> {
-    pass: &'a Pass<'a, TpuSlice>,
+    input: &'a Input<'a, TpuSlice>,
     goal: &'a Goal,
-    look: &'a Look<'l>,
+    ctx: &'a Context<'l>,
     survey: &'a Survey,
     rests: Rests,
     /// Replicas on the same choice and terms share one.
@@ -143,8 +143,8 @@ struct Reader<'a, 'l> {
 
 impl Reader<'_, '_> {
     fn replica(&mut self, index: usize, ids: &BTreeSet<ResourceId>) -> Result<(), Halt> {
-        let (pass, goal) = (self.pass, self.goal);
-        let notes = Notes::recall(pass, index);
+        let (input, goal) = (self.input, self.goal);
+        let notes = Notes::recall(input, index);
         let mut sites = ids.iter().map(|id| Ok((id, self.site(id, &notes)?))).collect::<Result<Vec<_>, Halt>>()?;
         let expected = goal.group_id(&goal.choice(notes.choice).scope, index);
         // The group with the most to lose is the replica. Someone else's matters only where ours would go.
@@ -169,19 +169,21 @@ impl Reader<'_, '_> {
         let choice = goal.choice(position);
         let Some(offer) = self.observed.offers.get(position).cloned() else { return Ok(()) };
         let offer = self.observed.disks.narrow(offer, goal, choice, index);
-        let compared = site.ours_or_offered().filter(|_| !self.look.world().is_offline());
+        let compared = site.ours_or_offered().filter(|_| !self.ctx.cache().is_offline());
         let live = site.ours_or_offered();
         let is_between_groups = live.is_none_or(|live| live.health == Health::Draining);
         let run_end = (live.map_or(notes.run_ends, |live| live.run_end(&notes)))
-            .or_else(|| self.rests.end(index).filter(|_| is_between_groups && !pass.record.surveyed));
-        let remainder = Remainder::of(pass, choice, live, &notes, run_end);
+            .or_else(|| self.rests.end(index).filter(|_| is_between_groups && !input.stored.discovered));
+        let remainder = Remainder::of(input, choice, live, &notes, run_end);
         let finished = live.map_or(notes.finished, |live| live.health == Health::Finished)
             || (matches!(remainder, Remainder::Nothing(_)) && live.is_none_or(|live| live.vm_count() == 0));
         let (next_id, ask) = (goal.group_id(&choice.scope, index), Ask::new(&goal.shape, goal.shape.hosts()));
-        let applicant =
-            offer.supply.as_ref().and_then(|it| Applicant::new(it, &next_id, ask, &pass.memory().seating(index)));
+        let pending = offer
+            .supply
+            .as_ref()
+            .and_then(|it| PendingReplica::new(it, &next_id, ask, &input.state().placement_state(index)));
         let terms =
-            offer::terms_for_new_group(choice, applicant.as_ref(), site.ours_or_offered().map(|live| &live.terms));
+            offer::terms_for_new_group(choice, pending.as_ref(), site.ours_or_offered().map(|live| &live.terms));
         // Nothing is given up for a name that is someone else's.
         let terms = taken.into_iter().find(|(id, _)| **id == next_id).map_or(terms, |(_, conflict)| Err(conflict));
         let whole = self.blueprint(position, choice, &offer, terms)?;
@@ -202,9 +204,9 @@ impl Reader<'_, '_> {
             index,
             position,
             next_id,
-            applicant,
+            pending,
             differences: compared
-                .map(|live| compare::differences(&pass.object.spec, goal, choice, &offer, live, next_template))
+                .map(|live| compare::differences(&input.object.spec, goal, choice, &offer, live, next_template))
                 .unwrap_or_default(),
             replaceable: false,
             done: finished && matches!(choice.source, Ok(Source::FlexStart { renew: false, .. })),
@@ -220,9 +222,9 @@ impl Reader<'_, '_> {
     }
 
     fn site(&self, id: &ResourceId, notes: &Notes) -> Result<Own<Live>, Halt> {
-        let group = self.look.own::<InstanceGroupManager>(id)?;
+        let group = self.ctx.own::<InstanceGroupManager>(id)?;
         let made = matches!(group, Own::Made(_));
-        group.try_map(|group| Live::observe(self.pass, self.goal, (id, &group), made, notes, self.look))
+        group.try_map(|group| Live::observe(self.input, self.goal, (id, &group), made, notes, self.ctx))
     }
 
     fn blueprint(
@@ -245,7 +247,7 @@ impl Reader<'_, '_> {
     }
 
     fn draw(&self, choice: &Choice, offer: &Offer, terms: &Terms, rest: Option<&Rest>) -> Result<Drawn, Halt> {
-        let draft = Draft { pass: self.pass, goal: self.goal, choice, offer, terms, rest, known: &self.survey.parts };
-        Ok(Halt::tolerate(draft.observe(self.look))?.map(Arc::new))
+        let draft = Draft { input: self.input, goal: self.goal, choice, offer, terms, rest, known: &self.survey.parts };
+        Ok(Halt::tolerate(draft.observe(self.ctx))?.map(Arc::new))
     }
 }

@@ -9,10 +9,10 @@ use slicekeeper_wire::{Collection, Project, ResourceId, ResourceKind, Zone, last
 
 use super::goal::{Choice, Goal};
 use super::template;
-use crate::capacity::blocks::Applicant;
+use crate::capacity::blocks::PendingReplica;
 use crate::capacity::{Binding, ReservationPath, Source, Supply};
 use crate::catalog::{Api, Shape};
-use crate::pass::{Blocker, Halt, Look, Pass};
+use crate::reconcile::{Blocker, Context, Halt, Input};
 
 /// How VMs are bought, as far as a template says it.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,7 +95,7 @@ pub(super) struct Offer {
 }
 
 impl Offer {
-    pub(super) fn observe(pass: &Pass<TpuSlice>, goal: &Goal, choice: &Choice, look: &Look) -> Result<Self, Halt> {
+    pub(super) fn observe(input: &Input<TpuSlice>, goal: &Goal, choice: &Choice, ctx: &Context) -> Result<Self, Halt> {
         let mut offer = Self {
             machine: template::machine(goal, &choice.region),
             zones: choice.zones.clone(),
@@ -103,10 +103,10 @@ impl Offer {
             preflight: choice.source.as_ref().map(drop).map_err(Blocker::clone),
         };
         let Some(binding) = choice.source.as_ref().ok().and_then(Source::binding) else { return Ok(offer) };
-        match Halt::tolerate(zone_for(binding, choice, &goal.project, look))? {
+        match Halt::tolerate(zone_for(binding, choice, &goal.project, ctx))? {
             Ok(Some(zone)) => {
-                let supply = Supply::observe(binding, &goal.project, &zone, look)?;
-                offer.preflight = preflight(pass, &supply, &goal.shape);
+                let supply = Supply::observe(binding, &goal.project, &zone, ctx)?;
+                offer.preflight = preflight(input, &supply, &goal.shape);
                 (offer.zones, offer.supply) = (vec![zone], Some(supply));
             }
             Ok(None) => {}
@@ -119,17 +119,21 @@ impl Offer {
 /// The terms of a replica's next group: on the place that it has been given, or else where its present group is.
 pub(super) fn terms_for_new_group(
     choice: &Choice,
-    applicant: Option<&Applicant>,
+    pending: Option<&PendingReplica>,
     live: Option<&Terms>,
 ) -> Result<Terms, Blocker> {
     let source = choice.source.as_ref().map_err(Blocker::clone)?;
     let present = live.filter(|terms| terms.satisfy(source)).cloned();
-    Ok(applicant.and_then(Applicant::path).map(Terms::Reservation).or(present).unwrap_or_else(|| Terms::asked(source)))
+    Ok(pending
+        .and_then(PendingReplica::path)
+        .map(Terms::Reservation)
+        .or(present)
+        .unwrap_or_else(|| Terms::asked(source)))
 }
 
-pub(super) fn preflight(pass: &Pass<TpuSlice>, supply: &Supply, shape: &Shape) -> Result<(), Blocker> {
-    let ended = pass.memory().ends.get(&supply.id).filter(|end| **end <= pass.now);
-    supply.preflight(shape, 0, Api::ComputeEngine, pass.now).map_err(|blocker| match ended {
+pub(super) fn preflight(input: &Input<TpuSlice>, supply: &Supply, shape: &Shape) -> Result<(), Blocker> {
+    let ended = input.state().ends.get(&supply.id).filter(|end| **end <= input.now);
+    supply.preflight(shape, 0, Api::ComputeEngine, input.now).map_err(|blocker| match ended {
         Some(end) if blocker.cause == Cause::ReservationNotFound => {
             Blocker::new(Cause::ReservationExpired, format!("{} ended at {end}", supply.id.name()))
         }
@@ -138,15 +142,15 @@ pub(super) fn preflight(pass: &Pass<TpuSlice>, supply: &Supply, shape: &Shape) -
 }
 
 /// The zone in which a choice uses its reservation. `None` where a regional choice may not find out.
-fn zone_for(binding: &Binding, choice: &Choice, project: &Project, look: &Look) -> Result<Option<Zone>, Halt> {
+fn zone_for(binding: &Binding, choice: &Choice, project: &Project, ctx: &Context) -> Result<Option<Zone>, Halt> {
     if let (Some(zone), _) | (None, [zone]) = (choice.scope.zone(), choice.zones.as_slice()) {
         return Ok(Some(zone.clone()));
     }
     let found = match &binding.referenced {
         Some(referenced) => vec![referenced.zone.clone()],
-        None if look.world().is_offline() => return Ok(None),
-        None => match zones_with(&binding.path, project, look) {
-            Err(Halt::Blind(blocker)) if blocker.cause == Cause::PermissionDenied => return Ok(None),
+        None if ctx.cache().is_offline() => return Ok(None),
+        None => match zones_with(&binding.path, project, ctx) {
+            Err(Halt::Unobserved(blocker)) if blocker.cause == Cause::PermissionDenied => return Ok(None),
             other => other?,
         },
     };
@@ -166,16 +170,16 @@ fn zone_for(binding: &Binding, choice: &Choice, project: &Project, look: &Look) 
 }
 
 /// The zones that have a reservation of this name, or else a request for one.
-fn zones_with(path: &ReservationPath, project: &Project, look: &Look) -> Result<Vec<Zone>, Halt> {
+fn zones_with(path: &ReservationPath, project: &Project, ctx: &Context) -> Result<Vec<Zone>, Halt> {
     let everywhere = |kind| Collection::everywhere(path.owner_or(project), kind);
-    let reservations = look.list::<Reservation>(&everywhere(ResourceKind::Reservation))?;
+    let reservations = ctx.list::<Reservation>(&everywhere(ResourceKind::Reservation))?;
     let mut links: Vec<_> = reservations.into_iter().filter(|it| it.name == path.name).map(|it| it.self_link).collect();
     if links.is_empty() {
         let delivers = |it: &FutureReservation| {
             let made = it.status.auto_created_reservations.iter().map(|link| last_segment(link));
             made.chain([it.reservation_name.as_str()]).any(|name| name == path.name)
         };
-        let requests = Halt::tolerate(look.list::<FutureReservation>(&everywhere(ResourceKind::FutureReservation)))?;
+        let requests = Halt::tolerate(ctx.list::<FutureReservation>(&everywhere(ResourceKind::FutureReservation)))?;
         links.extend(requests.unwrap_or_default().into_iter().filter(delivers).map(|it| it.self_link));
     }
     Ok(links.iter().filter_map(|link| ResourceId::from_link(link)?.scope().zone().cloned()).collect())

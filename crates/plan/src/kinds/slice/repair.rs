@@ -6,33 +6,33 @@ use slicekeeper_wire::Write;
 use super::flex_start::Remainder;
 use super::life::Life;
 use super::live::Live;
-use super::status::State;
+use super::status::SliceState;
 use crate::consumer::Verdict;
-use crate::pass::{Blocker, Event, Outcome, Purpose};
+use crate::reconcile::{Blocker, Event, Outcome, Purpose};
 
 impl Life<'_> {
-    pub(super) fn repair(&mut self, live: &Live, fault: &Blocker) -> (State, Outcome) {
-        let (spec, now) = (self.pass.object.spec.repair.as_ref(), self.pass.now);
+    pub(super) fn repair(&mut self, live: &Live, fault: &Blocker) -> (SliceState, Outcome) {
+        let (spec, now) = (self.input.object.spec.repair.as_ref(), self.input.now);
         if let Remainder::Nothing(why) = self.replica.remainder {
             (self.notes.repairing, self.notes.emptied) = (None, false);
             let remedy = format!("it is not repaired, since {why}; for another run, scale to 0 and back");
-            return (State::Failed, Outcome::Blocked(fault.clone().remedy(remedy)));
+            return (SliceState::Failed, Outcome::Blocked(fault.clone().remedy(remedy)));
         }
         // An attempt that a crash cut short, or whose write Google refused, goes on without being counted again.
-        let begun = self.notes.repairing.is_some() && (self.notes.emptied || self.pass.failure(&live.id).is_some());
+        let begun = self.notes.repairing.is_some() && (self.notes.emptied || self.input.failure(&live.id).is_some());
         if !begun {
             match self.notes.repairs.on_fault(spec, fault, now) {
                 Verdict::Refused(blocker) => {
                     (self.notes.repairing, self.notes.promise) = (None, None);
-                    return (State::Failed, Outcome::Blocked(blocker));
+                    return (SliceState::Failed, Outcome::Blocked(blocker));
                 }
                 Verdict::WaitUntil(due) => {
                     self.decision.wake_at(due);
-                    return (State::Failed, Outcome::Degraded(fault.clone().remedy("wait for the next rebuild")));
+                    return (SliceState::Failed, Outcome::Degraded(fault.clone().remedy("wait for the next rebuild")));
                 }
-                Verdict::Rebuild(_) if self.pass.object.spec.cloud.suspend => {
+                Verdict::Rebuild(_) if self.input.object.spec.cloud.suspend => {
                     let remedy = "unset spec.suspend, so that it can be repaired";
-                    return (State::Failed, Outcome::Degraded(fault.clone().remedy(remedy)));
+                    return (SliceState::Failed, Outcome::Degraded(fault.clone().remedy(remedy)));
                 }
                 Verdict::Rebuild(repairs) => {
                     (self.notes.repairs, self.notes.repairing) = (repairs, Some(fault.cause));
@@ -46,9 +46,9 @@ impl Life<'_> {
         if !self.needs_new_group(live) {
             self.empty(live, Purpose::Repair, "to rebuild it");
         } else if let Err(blocker) = self.delete_for_new_group(live) {
-            return (State::Failed, Outcome::Blocked(blocker));
+            return (SliceState::Failed, Outcome::Blocked(blocker));
         }
-        (State::Failed, Outcome::Degraded(fault.clone().remedy("wait for the rebuild")))
+        (SliceState::Failed, Outcome::Degraded(fault.clone().remedy("wait for the rebuild")))
     }
 
     /// Whether filling the group again would buy a run of the wrong length.
@@ -70,27 +70,30 @@ impl Life<'_> {
     }
 
     /// The second half of a repair. Its chips never left the replica, so it does not queue.
-    pub(super) fn refill(&mut self, live: &Live) -> (State, Outcome) {
-        let state = self.between(live);
+    pub(super) fn refill(&mut self, live: &Live) -> (SliceState, Outcome) {
+        let slice_state = self.between(live);
         if matches!(self.replica.remainder, Remainder::Nothing(_)) {
             return self.finish();
         }
         if self.needs_new_group(live) {
-            return (state, self.delete_for_new_group(live).map_or_else(Outcome::Blocked, |()| self.provisioning()));
+            return (
+                slice_state,
+                self.delete_for_new_group(live).map_or_else(Outcome::Blocked, |()| self.provisioning()),
+            );
         }
-        self.request_vms(live, if state == State::Rebuilding { Purpose::Repair } else { Purpose::Acquire });
-        (state, self.provisioning())
+        self.request_vms(live, if slice_state == SliceState::Rebuilding { Purpose::Repair } else { Purpose::Acquire });
+        (slice_state, self.provisioning())
     }
 
     /// The state of a group whose VMs have been asked for. A repair stays one until they run.
-    pub(super) fn arriving(&self, live: &Live) -> State {
-        if self.between(live) == State::Rebuilding { State::Rebuilding } else { State::Provisioning }
+    pub(super) fn arriving(&self, live: &Live) -> SliceState {
+        if self.between(live) == SliceState::Rebuilding { SliceState::Rebuilding } else { SliceState::Provisioning }
     }
 
-    /// The state of a group that is between two sets of VMs. Users can edit the memory, so it is a rebuild only if
+    /// The state of a group that is between two sets of VMs. Users can edit the state, so it is a rebuild only if
     /// the status that we last wrote agrees.
-    pub(super) fn between(&self, live: &Live) -> State {
-        let was_granted = State::reported(self.pass, &live.id).is_some_and(State::was_granted);
-        if was_granted && self.notes.repairing.is_some() { State::Rebuilding } else { State::Waiting }
+    pub(super) fn between(&self, live: &Live) -> SliceState {
+        let was_granted = SliceState::reported(self.input, &live.id).is_some_and(SliceState::was_granted);
+        if was_granted && self.notes.repairing.is_some() { SliceState::Rebuilding } else { SliceState::Waiting }
     }
 }

@@ -10,7 +10,7 @@ use slicekeeper_wire::{ResourceId, Write, Zone};
 use super::blueprint::Blueprint;
 use crate::catalog::Shape;
 use crate::ownership::digest;
-use crate::pass::Pass;
+use crate::reconcile::Input;
 
 const LONGEST_BASE_NAME: usize = 58;
 /// Follows the mark in a group's description, since an empty or waiting group shows its VMs' names nowhere else.
@@ -30,15 +30,15 @@ pub(super) fn workload_policy(spec: &TpuSliceSpec, shape: &Shape) -> WorkloadPol
 
 /// A group with named VMs starts empty, because Google takes names only then.
 pub(super) fn insert_group(
-    pass: &Pass<TpuSlice>,
+    input: &Input<TpuSlice>,
     id: &ResourceId,
     blueprint: &Blueprint,
     zones: &[Zone],
     hosts: u32,
 ) -> Write {
-    let names = names_digest(&pass.object.spec);
+    let names = names_digest(&input.object.spec);
     let mut group = InstanceGroupManager {
-        description: pass.mark().description(),
+        description: input.mark().description(),
         instance_template: blueprint.template.id.to_string(),
         target_size: Some(if names.is_some() { 0 } else { hosts }),
         ..InstanceGroupManager::default()

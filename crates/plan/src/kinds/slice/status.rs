@@ -13,18 +13,18 @@ use super::live::Live;
 use super::observe::{Observed, Replica};
 use super::offer::{self, Terms};
 use crate::capacity::Queue;
-use crate::capacity::blocks::{Occupant, Upkeep};
+use crate::capacity::blocks::{BoundReplica, Maintenance};
 use crate::consumer::{Differences, Repairs, VmCounts};
 use crate::ownership::NameRule;
-use crate::pass::{Blocker, Decision, Fact, Outcome, Pass};
+use crate::reconcile::{Blocker, Condition, Decision, Input, Outcome};
 
 const MOST_HOSTS_OF_A_SLICE: usize = 64;
 const MOST_HOSTS: usize = 256;
 
-/// `status.slices[].state`.
+/// `status.slices[].slice_state`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
-pub(super) enum State {
+pub(super) enum SliceState {
     /// Google has not been asked for VMs.
     Waiting,
     /// Google has been asked, and the slice is not usable yet.
@@ -42,10 +42,10 @@ pub(super) enum State {
     Finished,
 }
 
-impl State {
-    /// What the last status said of a group. Unlike the record, only the operator can have written it.
-    pub(super) fn reported(pass: &Pass<TpuSlice>, group: &ResourceId) -> Option<Self> {
-        reported(pass, group)?.state.parse().ok()
+impl SliceState {
+    /// What the last status said of a group. Unlike the state, only the operator can have written it.
+    pub(super) fn reported(input: &Input<TpuSlice>, group: &ResourceId) -> Option<Self> {
+        reported(input, group)?.state.parse().ok()
     }
 
     pub(super) fn active(live: &Live) -> Self {
@@ -73,7 +73,7 @@ impl State {
 /// Where one replica stands after its step.
 pub(super) struct Standing<'a> {
     pub(super) replica: &'a Replica,
-    pub(super) state: State,
+    pub(super) state: SliceState,
     pub(super) outcome: Outcome,
     pub(super) place: Option<u32>,
     pub(super) edit_waits: Option<Blocker>,
@@ -90,7 +90,7 @@ pub(super) fn ready_message(goal: &Goal) -> String {
 }
 
 pub(super) fn report(
-    pass: &Pass<TpuSlice>,
+    input: &Input<TpuSlice>,
     goal: &Goal,
     observed: &Observed,
     standings: &[Standing],
@@ -109,34 +109,38 @@ pub(super) fn report(
         ready_replicas: count(|it| it.state.is_active()),
         reservation: standings.iter().find_map(|it| Some(terms(goal, it.replica)?.path()?.whole(&goal.project))),
         queue_position: standings.iter().filter_map(|it| it.place).min(),
-        slices: standings.iter().map(|it| slice(pass, goal, it, &mut hosts_left)).collect(),
+        slices: standings.iter().map(|it| slice(input, goal, it, &mut hosts_left)).collect(),
         ..TpuSliceStatus::default()
     };
     decision.warnings.extend(goal.warnings.iter().cloned());
-    decision.facts.push(up_to_date(goal, standings));
-    let occupants = observed.groups().filter_map(|live| live.occupant.as_ref());
-    decision.facts.extend(Upkeep::fact(occupants.flat_map(Occupant::sub_blocks)));
-    decision.facts.extend(on_fallback(goal, observed, standings, queues));
-    if !standings.is_empty() && standings.iter().all(|it| it.state == State::Finished) {
-        decision.facts.push(Fact::holds(ConditionType::Finished, Cause::RunFinished, "the flex-start run has ended"));
+    decision.conditions.push(up_to_date(goal, standings));
+    let bound_replicas = observed.groups().filter_map(|live| live.bound_replica.as_ref());
+    decision.conditions.extend(Maintenance::condition(bound_replicas.flat_map(BoundReplica::sub_blocks)));
+    decision.conditions.extend(on_fallback(goal, observed, standings, queues));
+    if !standings.is_empty() && standings.iter().all(|it| it.state == SliceState::Finished) {
+        decision.conditions.push(Condition::holds(
+            ConditionType::Finished,
+            Cause::RunFinished,
+            "the flex-start run has ended",
+        ));
     }
-    report_reservations(pass, observed, decision);
+    report_reservations(input, observed, decision);
 }
 
 /// The reservations of the choices in use set the conditions. Those that older groups are still on add their end.
-fn report_reservations(pass: &Pass<TpuSlice>, observed: &Observed, decision: &mut Decision<TpuSlice>) {
+fn report_reservations(input: &Input<TpuSlice>, observed: &Observed, decision: &mut Decision<TpuSlice>) {
     let offered =
         observed.replicas.iter().filter_map(|it| Some((it.offer.supply.as_ref()?, it.offer.preflight.clone())));
     let held =
-        observed.groups().filter_map(|live| Some((live.supply.as_ref()?, live.lapse.clone().map_or(Ok(()), Err))));
+        observed.groups().filter_map(|live| Some((live.supply.as_ref()?, live.expiry.clone().map_or(Ok(()), Err))));
     let mut seen = BTreeSet::new();
     for (supply, preflight) in offered.chain(held).filter(|(supply, _)| seen.insert(&supply.id)) {
-        supply.report(&preflight, pass.now, decision);
+        supply.report(&preflight, input.now, decision);
     }
 }
 
-pub(super) fn reported<'a>(pass: &'a Pass<TpuSlice>, group: &ResourceId) -> Option<&'a SliceStatus> {
-    let status = pass.object.status.as_ref()?;
+pub(super) fn reported<'a>(input: &'a Input<TpuSlice>, group: &ResourceId) -> Option<&'a SliceStatus> {
+    let status = input.object.status.as_ref()?;
     let slice = status.slices.get(NameRule::COMPUTE.replica_index(status.resource_name.as_deref()?, group.name())?)?;
     group.scope().zone().is_none_or(|zone| slice.zone.as_deref() == Some(zone.as_str())).then_some(slice)
 }
@@ -145,14 +149,14 @@ pub(super) fn reported<'a>(pass: &'a Pass<TpuSlice>, group: &ResourceId) -> Opti
 fn terms(goal: &Goal, replica: &Replica) -> Option<Terms> {
     match replica.site.owned() {
         Some(live) => Some(live.terms.clone()),
-        None => offer::terms_for_new_group(goal.choice(replica.position), replica.applicant.as_ref(), None).ok(),
+        None => offer::terms_for_new_group(goal.choice(replica.position), replica.pending.as_ref(), None).ok(),
     }
 }
 
-fn slice(pass: &Pass<TpuSlice>, goal: &Goal, standing: &Standing, hosts_left: &mut usize) -> SliceStatus {
+fn slice(input: &Input<TpuSlice>, goal: &Goal, standing: &Standing, hosts_left: &mut usize) -> SliceStatus {
     let (replica, terms) = (standing.replica, terms(goal, standing.replica));
-    let live = replica.live().filter(|_| standing.state != State::Waiting || replica.site.owned().is_some());
-    let before = live.and_then(|live| reported(pass, &live.id)).filter(|_| standing.state.had_vms());
+    let live = replica.live().filter(|_| standing.state != SliceState::Waiting || replica.site.owned().is_some());
+    let before = live.and_then(|live| reported(input, &live.id)).filter(|_| standing.state.had_vms());
     let zone = live.map_or(replica.next_id.scope().zone(), |live| live.zone.as_ref());
     // What VMs do on their way up is not worth a write.
     let usable = live.filter(|_| standing.state.had_vms());
@@ -179,8 +183,8 @@ fn slice(pass: &Pass<TpuSlice>, goal: &Goal, standing: &Standing, hosts_left: &m
         repair: standing.repairs.status(),
         run_end_time: standing.run_end,
         upcoming_maintenance: live
-            .and_then(|live| Upkeep::next(live.occupant.as_ref()?.sub_blocks()))
-            .map(Upkeep::window),
+            .and_then(|live| Maintenance::next(live.bound_replica.as_ref()?.sub_blocks()))
+            .map(Maintenance::window),
     }
 }
 
@@ -196,7 +200,7 @@ fn hosts(vms: &[Instance]) -> Vec<HostStatus> {
     hosts
 }
 
-fn up_to_date(goal: &Goal, standings: &[Standing]) -> Fact {
+fn up_to_date(goal: &Goal, standings: &[Standing]) -> Condition {
     let mut differences = Differences::default();
     let mut obstacle = None;
     let owned = || standings.iter().filter(|it| it.replica.site.owned().is_some());
@@ -205,28 +209,28 @@ fn up_to_date(goal: &Goal, standings: &[Standing]) -> Fact {
         obstacle = obstacle.or_else(|| edit_waits.clone()).or_else(|| replica.preflight().err());
     }
     let unresolved = owned().find_map(|it| it.replica.blueprint.as_ref().err());
-    let all_going = owned().all(|it| it.replica.differences.is_empty() || it.state == State::Replacing);
+    let all_going = owned().all(|it| it.replica.differences.is_empty() || it.state == SliceState::Replacing);
     match (obstacle, unresolved) {
         (Some(blocker), _) if !all_going => {
             let message = format!("needs new hardware: {differences}; that cannot be built: {}", blocker.message);
-            Fact::fails(ConditionType::UpToDate, blocker.cause, message).warning()
+            Condition::fails(ConditionType::UpToDate, blocker.cause, message).warning()
         }
         (_, Some(blocker)) if differences.is_empty() => {
-            Fact::unknown(ConditionType::UpToDate, blocker.cause, &blocker.message).warning()
+            Condition::unknown(ConditionType::UpToDate, blocker.cause, &blocker.message).warning()
         }
-        _ if all_going => differences.fact(UpdatePolicy::Replace),
-        _ => differences.fact(goal.update_policy),
+        _ if all_going => differences.condition(UpdatePolicy::Replace),
+        _ => differences.condition(goal.update_policy),
     }
 }
 
-fn on_fallback(goal: &Goal, observed: &Observed, standings: &[Standing], queues: &[Option<Queue>]) -> Vec<Fact> {
+fn on_fallback(goal: &Goal, observed: &Observed, standings: &[Standing], queues: &[Option<Queue>]) -> Vec<Condition> {
     let Some(replica) = standings.iter().map(|it| it.replica).find(|replica| replica.position > 0) else {
         return Vec::new();
     };
     let bought = terms(goal, replica).map(|terms| format!("{terms} ")).unwrap_or_default();
     let (name, entry) = (replica.next_id.name(), replica.position - 1);
     let message = format!("{name} uses fallback[{entry}]: {bought}in {}", replica.next_id.scope());
-    let mut facts = vec![Fact::holds(ConditionType::OnFallback, "FallbackInUse", message)];
+    let mut conditions = vec![Condition::holds(ConditionType::OnFallback, "FallbackInUse", message)];
 
     let paying =
         |it: &&Standing| it.state.is_active() && it.replica.live().is_some_and(|live| live.terms.path().is_none());
@@ -237,10 +241,10 @@ fn on_fallback(goal: &Goal, observed: &Observed, standings: &[Standing], queues:
             supply.stock().is_some() && queue.as_ref().is_some_and(|it| it.shortage(&goal.shape).is_none())
         })
     });
-    facts.extend(idle.map(|supply| {
+    conditions.extend(idle.map(|supply| {
         let message =
             format!("{} has room for a slice that runs on a fallback; scale to 0 and back to move", supply.id.name());
-        Fact::holds(ConditionType::ReservedCapacityIdle, "ReservationHasRoom", message).warning()
+        Condition::holds(ConditionType::ReservedCapacityIdle, "ReservationHasRoom", message).warning()
     }));
-    facts
+    conditions
 }

@@ -9,7 +9,7 @@ use slicekeeper_wire::{Collection, Operation};
 use super::health::{self, Health};
 use super::live::Live;
 use crate::consumer::VmCounts;
-use crate::pass::{Blocker, Halt, Look};
+use crate::reconcile::{Blocker, Context, Halt};
 
 /// An operation from longer before a stop than this did not cause it.
 const LONGEST_STOP: SignedDuration = SignedDuration::from_mins(30);
@@ -43,27 +43,27 @@ impl Live {
     }
 
     /// The health of a group that has a stopped VM. `fault` holds Google's words on the slice.
-    pub(super) fn explain_stop(&self, fault: &Blocker, now: Timestamp, look: &Look) -> Result<Health, Halt> {
+    pub(super) fn explain_stop(&self, fault: &Blocker, now: Timestamp, ctx: &Context) -> Result<Health, Halt> {
         let name = self.id.name();
         let blocker = |cause, message| Blocker { evidence: fault.evidence.clone(), ..Blocker::new(cause, message) };
         let Some((vm, zone)) = self.first_stopped().zip(self.zone.as_ref()) else {
             for zone in self.zones() {
                 let vms = Collection::instances(self.id.project(), &zone);
-                if let Err(unread) = Halt::tolerate(look.children::<Instance>(&vms, name))? {
+                if let Err(unread) = Halt::tolerate(ctx.children::<Instance>(&vms, name))? {
                     return Ok(unexplained(name, &unread));
                 }
-                look.world().expect_change(&vms);
+                ctx.cache().expect_change(&vms);
             }
             return Ok(Health::Stopping(health::stopping(&self.id)));
         };
         let list = Collection::operations_on(&Collection::instances(self.id.project(), zone).id(&vm.name));
-        let operations = match Halt::tolerate(look.list::<Operation>(&list))? {
+        let operations = match Halt::tolerate(ctx.list::<Operation>(&list))? {
             Ok(operations) => operations,
             Err(unread) => return Ok(unexplained(name, &unread)),
         };
         let reason = reason(vm, &operations);
         if reason.is_none() && vm.last_stop_timestamp.is_some_and(|stop| now.duration_since(stop) < LIST_LAG) {
-            look.recheck(&list);
+            ctx.recheck(&list);
         }
         let (cause, what) = match reason {
             Some(Reason::Preempted) => (Cause::Preempted, "was preempted"),

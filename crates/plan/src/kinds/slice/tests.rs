@@ -8,8 +8,8 @@ use slicekeeper_api::{ConditionType, Kind, TpuSlice, names};
 use slicekeeper_wire::compute::{InstanceGroupManager, InstanceTemplate};
 use slicekeeper_wire::{Collection, Resource, ResourceKind, Typed, Write};
 
-use crate::pass::{Installation, Pass, Purpose, Snapshot, TextRef, TextSource, dry_run};
-use crate::testing::{installation, now, object, pass_over};
+use crate::reconcile::{Input, Installation, Purpose, Snapshot, TextRef, TextSource, dry_run};
+use crate::testing::{installation, now, object, reconcile};
 
 fn slice(fields: &Value) -> TpuSlice {
     let mut spec =
@@ -28,7 +28,7 @@ fn writes(slice: &TpuSlice) -> Vec<Write> {
 
 /// The world once Google has granted all that `slice` asks for, with each resource changed by `change` first.
 fn granted(slice: &TpuSlice, change: impl Fn(ResourceKind, &mut Value)) -> Snapshot {
-    let mut world = Snapshot::default();
+    let mut cache = Snapshot::default();
     for Write { target, request, .. } in writes(slice) {
         let mut body = request.body.unwrap();
         body["selfLink"] = target.to_string().into();
@@ -42,17 +42,17 @@ fn granted(slice: &TpuSlice, change: impl Fn(ResourceKind, &mut Value)) -> Snaps
                 let (name, items) =
                     (format!("{}-vm{index}", target.name()), json!([{"key": "created-by", "value": target}]));
                 let vm = json!({"name": name, "status": "RUNNING", "metadata": {"items": items}});
-                world.insert(&vms.id(name), Resource::parse(&vms, vm).unwrap());
+                cache.insert(&vms.id(name), Resource::parse(&vms, vm).unwrap());
             }
         }
         change(target.kind(), &mut body);
-        world.insert(&target, Resource::parse(target.collection(), body).unwrap());
+        cache.insert(&target, Resource::parse(target.collection(), body).unwrap());
     }
-    world
+    cache
 }
 
-fn up_to_date(slice: &TpuSlice, world: &Snapshot) -> String {
-    let plan = pass_over(slice, world);
+fn up_to_date(slice: &TpuSlice, cache: &Snapshot) -> String {
+    let plan = reconcile(slice, cache);
     assert!(plan.status.summary.is_true(ConditionType::Ready), "{:?}", plan.status);
     assert!(plan.steps.is_empty(), "{:?}", plan.steps);
     plan.status.summary.condition(ConditionType::UpToDate).unwrap().message.clone()
@@ -74,7 +74,7 @@ fn an_edit_of_each_field_is_visibly_deferred_or_has_a_test_of_its_own() {
     });
     // The API server refuses edits of the first two; the end-to-end tests show the others take effect.
     let others = "project resourceName adopt deletionPolicy suspend priority updatePolicy replicas repair fallback vm";
-    let world = granted(&slice(&json!({})), |_, _| {});
+    let cache = granted(&slice(&json!({})), |_, _| {});
     for (field, value) in deferred.as_object().unwrap() {
         let accelerator = match field.as_str() {
             "topology" => "v6e",
@@ -83,7 +83,7 @@ fn an_edit_of_each_field_is_visibly_deferred_or_has_a_test_of_its_own() {
         };
         let mut fields = json!({"accelerator": accelerator});
         fields[field] = value.clone();
-        let message = up_to_date(&slice(&fields), &world);
+        let message = up_to_date(&slice(&fields), &cache);
         assert!(message.contains(&format!(" {field}")), "{field}: {message}");
     }
     let named = deferred.as_object().unwrap().keys().cloned().chain(others.split(' ').map(str::to_owned));
@@ -104,11 +104,11 @@ fn setting_or_removing_each_field_of_vm_is_visibly_deferred() {
     for (field, value) in edits.as_object().unwrap() {
         let edited = slice(&json!({"vm": {field: value}}));
         for (spec, built) in [(&edited, &plain), (&plain, &edited)] {
-            let mut world = granted(built, |_, _| {});
+            let mut cache = granted(built, |_, _| {});
             let (namespace, name, key) = ("ml".into(), "n".into(), "k".into());
             let secret = TextRef { source: TextSource::Secret, namespace, name, key };
-            world.texts.insert(secret, "hush".into());
-            let message = up_to_date(spec, &world);
+            cache.texts.insert(secret, "hush".into());
+            let message = up_to_date(spec, &cache);
             assert!(message.contains(&format!("vm.{field}")) && !message.contains("hush"), "{field}: {message}");
         }
     }
@@ -118,7 +118,7 @@ fn setting_or_removing_each_field_of_vm_is_visibly_deferred() {
 #[test]
 fn a_slice_that_another_release_built_with_other_defaults_is_left_alone() {
     let slice = slice(&json!({"updatePolicy": "Replace", "vm": {"tags": ["t"]}}));
-    let mut world = granted(&slice, |kind, body| match kind {
+    let mut cache = granted(&slice, |kind, body| match kind {
         ResourceKind::InstanceTemplate => {
             body["properties"]["disks"][0]["initializeParams"]["sourceImage"] = "projects/p/global/images/old".into();
             body["selfLink"] = "projects/demo-project/global/instanceTemplates/s-old".into();
@@ -128,23 +128,23 @@ fn a_slice_that_another_release_built_with_other_defaults_is_left_alone() {
         }
         _ => {}
     });
-    let id = world.resources.keys().find(|id| id.kind() == ResourceKind::InstanceTemplate).unwrap().clone();
-    let template = world.resources.remove(&id).unwrap();
-    world.insert(&id.collection().id("s-old"), InstanceTemplate::of(&template).unwrap().clone());
+    let id = cache.resources.keys().find(|id| id.kind() == ResourceKind::InstanceTemplate).unwrap().clone();
+    let template = cache.resources.remove(&id).unwrap();
+    cache.insert(&id.collection().id("s-old"), InstanceTemplate::of(&template).unwrap().clone());
 
-    assert_eq!(up_to_date(&slice, &world), "no edit is waiting");
+    assert_eq!(up_to_date(&slice, &cache), "no edit is waiting");
 }
 
 #[test]
 fn a_setting_that_google_stores_in_its_own_spelling_is_no_edit() {
     let slice = slice(&json!({"updatePolicy": "Replace", "vm": {"imageFamily": "mine", "network": "ml"}}));
-    let world = granted(&slice, |kind, body| {
+    let cache = granted(&slice, |kind, body| {
         if kind == ResourceKind::InstanceTemplate {
             body["properties"]["disks"][0]["initializeParams"]["sourceImage"] = "projects/p/global/images/v7".into();
             body["properties"]["networkInterfaces"][0]["network"] = "projects/42/global/networks/ml".into();
         }
     });
-    assert_eq!(up_to_date(&slice, &world), "no edit is waiting");
+    assert_eq!(up_to_date(&slice, &cache), "no edit is waiting");
 }
 
 #[test]
@@ -166,34 +166,34 @@ fn each_generation_gets_its_own_image_and_threads() {
 #[test]
 fn running_vms_are_not_ready_until_their_topology_is_active() {
     let slice = slice(&json!({}));
-    for state in ["ACTIVATING", "INCOMPLETE", "REACTIVATING", "DEACTIVATING", "FAILED", "SOMETHING_NEW"] {
-        let world = granted(&slice, |kind, body| {
+    for slice_state in ["ACTIVATING", "INCOMPLETE", "REACTIVATING", "DEACTIVATING", "FAILED", "SOMETHING_NEW"] {
+        let cache = granted(&slice, |kind, body| {
             if kind == ResourceKind::InstanceGroupManager {
-                body["status"]["appliedAcceleratorTopologies"][0]["state"] = state.into();
+                body["status"]["appliedAcceleratorTopologies"][0]["state"] = slice_state.into();
             }
         });
-        let plan = pass_over(&slice, &world);
-        assert!(!plan.status.summary.is_true(ConditionType::Ready), "{state}");
-        assert_eq!(plan.steps.len(), usize::from(state == "FAILED"), "{state}");
+        let plan = reconcile(&slice, &cache);
+        assert!(!plan.status.summary.is_true(ConditionType::Ready), "{slice_state}");
+        assert_eq!(plan.steps.len(), usize::from(slice_state == "FAILED"), "{slice_state}");
     }
 }
 
 #[test]
 fn a_lagging_list_of_vms_delays_the_first_ready_and_takes_none_back() {
     let mut slice = slice(&json!({"zone": "us-east5-b"}));
-    let world = granted(&slice, |_, _| {});
-    let mut lagging = world.clone();
+    let cache = granted(&slice, |_, _| {});
+    let mut lagging = cache.clone();
     lagging.resources.retain(|id, _| id.name() != "s-vm3");
-    assert!(!pass_over(&slice, &lagging).status.summary.is_true(ConditionType::Ready));
+    assert!(!reconcile(&slice, &lagging).status.summary.is_true(ConditionType::Ready));
 
-    slice.status = Some(pass_over(&slice, &world).status);
-    assert_eq!(Some(pass_over(&slice, &lagging).status), slice.status);
+    slice.status = Some(reconcile(&slice, &cache).status);
+    assert_eq!(Some(reconcile(&slice, &lagging).status), slice.status);
 }
 
 #[test]
 fn the_status_of_large_slices_stays_small() {
     let slice = slice(&json!({"accelerator": "tpu7x-16x16x16", "replicas": 6}));
-    let status = pass_over(&slice, &granted(&slice, |_, _| {})).status;
+    let status = reconcile(&slice, &granted(&slice, |_, _| {})).status;
     assert_eq!((status.ready_replicas, status.slices[5].running_hosts), (6, 1024));
     assert!(serde_json::to_string(&status).unwrap().len() < 16 * 1024);
 }
@@ -201,38 +201,38 @@ fn the_status_of_large_slices_stays_small() {
 #[test]
 fn a_repair_written_into_the_record_does_not_get_past_a_policy() {
     let mut slice = slice(&json!({}));
-    let mut world = granted(&slice, |_, _| {});
+    let mut cache = granted(&slice, |_, _| {});
     let (id, group) =
-        world.resources.iter().find_map(|(id, it)| Some((id.clone(), InstanceGroupManager::of(it)?.clone()))).unwrap();
-    world.insert(&id, InstanceGroupManager { target_size: Some(0), status: Default::default(), ..group });
-    let record = json!({"version": 1, "object": "ml/s", "memory": {"replicas": {"0": {"repairing": "Preempted"}}}});
-    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.to_owned(), record.to_string())].into());
+        cache.resources.iter().find_map(|(id, it)| Some((id.clone(), InstanceGroupManager::of(it)?.clone()))).unwrap();
+    cache.insert(&id, InstanceGroupManager { target_size: Some(0), status: Default::default(), ..group });
+    let stored = json!({"version": 1, "object": "ml/s", "memory": {"replicas": {"0": {"repairing": "Preempted"}}}});
+    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.to_owned(), stored.to_string())].into());
 
-    let purposes: Vec<_> = pass_over(&slice, &world).steps.iter().map(|step| step.purpose).collect();
+    let purposes: Vec<_> = reconcile(&slice, &cache).steps.iter().map(|step| step.purpose).collect();
     assert_eq!(purposes, [Purpose::Acquire]);
 }
 
 #[test]
 fn a_slice_is_being_rebuilt_for_as_long_as_it_waits_for_its_new_vms() {
     let mut slice = slice(&json!({"zone": "us-east5-b"}));
-    slice.status = Some(pass_over(&slice, &granted(&slice, |_, _| {})).status);
-    let record = json!({"version": 1, "object": "ml/s", "memory": {"replicas": {"0": {"repairing": "Preempted"}}}});
-    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.to_owned(), record.to_string())].into());
+    slice.status = Some(reconcile(&slice, &granted(&slice, |_, _| {})).status);
+    let stored = json!({"version": 1, "object": "ml/s", "memory": {"replicas": {"0": {"repairing": "Preempted"}}}});
+    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.to_owned(), stored.to_string())].into());
 
     for statuses in [json!({"pending": 4}), json!({"staging": 4})] {
-        let world = granted(&slice, |kind, body| {
+        let cache = granted(&slice, |kind, body| {
             if kind == ResourceKind::InstanceGroupManager {
                 body["status"] =
                     json!({"bulkInstanceOperation": {"inProgress": true}, "currentInstanceStatuses": statuses});
             }
         });
-        assert_eq!(pass_over(&slice, &world).status.slices[0].state, "REBUILDING", "{statuses}");
+        assert_eq!(reconcile(&slice, &cache).status.slices[0].slice_state, "REBUILDING", "{statuses}");
     }
 }
 
 #[test]
 fn a_request_that_google_refused_and_dropped_is_replaced_when_the_spec_is_corrected() {
-    let world = granted(&slice(&json!({"vm": {"diskType": "typo"}})), |kind, body| {
+    let cache = granted(&slice(&json!({"vm": {"diskType": "typo"}})), |kind, body| {
         if kind == ResourceKind::InstanceGroupManager {
             let check = json!({"error": {"errors": [{"code": "INVALID_USAGE", "message": "Invalid value for field diskType"}]}});
             body["targetSize"] = 0.into();
@@ -240,7 +240,7 @@ fn a_request_that_google_refused_and_dropped_is_replaced_when_the_spec_is_correc
         }
     });
 
-    let steps = pass_over(&slice(&json!({})), &world).steps;
+    let steps = reconcile(&slice(&json!({})), &cache).steps;
     assert!(steps.iter().any(|step| step.purpose == Purpose::Replace), "{steps:?}");
 }
 
@@ -248,40 +248,40 @@ fn a_request_that_google_refused_and_dropped_is_replaced_when_the_spec_is_correc
 fn a_suspended_slice_stays_ready_while_its_replacement_is_held_back() {
     let built = slice(&json!({}));
     let edited = slice(&json!({"vm": {"tags": ["new"]}, "updatePolicy": "Replace", "suspend": true}));
-    let mut world = granted(&built, |_, _| {});
+    let mut cache = granted(&built, |_, _| {});
     let mut prepared = granted(&slice(&json!({"vm": {"tags": ["new"]}})), |_, _| {}).resources;
     prepared.retain(|id, _| id.kind() == ResourceKind::InstanceTemplate);
-    world.resources.extend(prepared);
+    cache.resources.extend(prepared);
 
-    assert!(up_to_date(&edited, &world).contains("vm.tags"));
+    assert!(up_to_date(&edited, &cache).contains("vm.tags"));
 }
 
-/// The object as a pass over `world` leaves it, with `fields` then edited.
-fn edited(mut before: TpuSlice, world: &Snapshot, fields: &Value) -> TpuSlice {
-    let plan = pass_over(&before, world);
+/// The object as a reconcile over `cache` leaves it, with `fields` then edited.
+fn edited(mut before: TpuSlice, cache: &Snapshot, fields: &Value) -> TpuSlice {
+    let plan = reconcile(&before, cache);
     before.metadata.annotations =
-        Some([(names::RECORD_ANNOTATION.into(), plan.record.to_annotation().unwrap())].into());
+        Some([(names::RECORD_ANNOTATION.into(), plan.stored.to_annotation().unwrap())].into());
     TpuSlice { spec: slice(fields).spec, status: Some(plan.status), ..before }
 }
 
 #[test]
 fn the_shape_is_that_of_the_hardware_that_runs_while_an_edit_waits() {
-    let world = granted(&slice(&json!({})), |_, _| {});
-    let shape = pass_over(&slice(&json!({"accelerator": "tpu-v6e-64"})), &world).status.shape.unwrap();
+    let cache = granted(&slice(&json!({})), |_, _| {});
+    let shape = reconcile(&slice(&json!({"accelerator": "tpu-v6e-64"})), &cache).status.shape.unwrap();
     assert_eq!((shape.chips, shape.hosts), (16, 4));
 }
 
 #[test]
 fn a_mistake_in_the_hardware_stalls_a_slice_that_is_still_repaired_and_scaled_down() {
     let (built, typo) = (slice(&json!({})), "tpu-v6e-12");
-    let world = granted(&built, |_, _| {});
+    let cache = granted(&built, |_, _| {});
     let failed = granted(&built, |kind, body| {
         if kind == ResourceKind::InstanceGroupManager {
             body["status"]["appliedAcceleratorTopologies"][0]["state"] = "FAILED".into();
         }
     });
     let after = |fields: Value, now: &Snapshot| {
-        let plan = pass_over(&edited(built.clone(), &world, &fields), now);
+        let plan = reconcile(&edited(built.clone(), &cache, &fields), now);
         assert!(plan.status.summary.is_true(ConditionType::Stalled), "{:?}", plan.status);
         assert!(plan.status.summary.pending.unwrap().message.contains("12"));
         let states: Vec<_> = plan.status.slices.into_iter().map(|slice| slice.state).collect();
@@ -289,32 +289,32 @@ fn a_mistake_in_the_hardware_stalls_a_slice_that_is_still_repaired_and_scaled_do
     };
 
     assert_eq!(after(json!({"accelerator": typo}), &failed), ("FAILED".to_owned(), vec![Purpose::Repair]));
-    assert_eq!(after(json!({"accelerator": typo, "replicas": 0}), &world).1, [Purpose::Release]);
+    assert_eq!(after(json!({"accelerator": typo, "replicas": 0}), &cache).1, [Purpose::Release]);
     let more = json!({"accelerator": typo, "replicas": 2, "updatePolicy": "Replace", "vm": {"tags": ["new"]}});
-    assert_eq!(after(more, &world), ("ACTIVE WAITING".to_owned(), vec![]));
+    assert_eq!(after(more, &cache), ("ACTIVE WAITING".to_owned(), vec![]));
 }
 
 #[test]
 fn a_slice_that_loses_its_record_stays_in_the_project_that_it_reported() {
     let mut slice = slice(&json!({}));
-    let world = granted(&slice, |_, _| {});
-    slice.status = Some(pass_over(&slice, &world).status);
+    let cache = granted(&slice, |_, _| {});
+    slice.status = Some(reconcile(&slice, &cache).status);
     let moved = Installation { project: "another-project".parse().unwrap(), ..installation() };
 
-    assert_eq!(Pass::new(&slice, &moved, now()).unwrap().project.as_str(), "demo-project");
+    assert_eq!(Input::new(&slice, &moved, now()).unwrap().project.as_str(), "demo-project");
 }
 
 #[test]
 fn work_that_suspend_holds_back_is_not_called_progress() {
-    let summary = pass_over(&slice(&json!({"suspend": true})), &Snapshot::default()).status.summary;
+    let summary = reconcile(&slice(&json!({"suspend": true})), &Snapshot::default()).status.summary;
     assert_eq!(summary.condition(ConditionType::Ready).unwrap().reason, "Suspended");
 }
 
 #[test]
 fn a_reference_to_an_object_with_another_zone_does_not_say_where_the_reservation_is() {
     let tracker = object("chips", "{zone: us-east5-a, existing: {name: theirs}}");
-    let world = Snapshot { reservations: [tracker].into(), ..Snapshot::default() };
+    let cache = Snapshot { reservations: [tracker].into(), ..Snapshot::default() };
     let slice = slice(&json!({"zone": "us-east5-b", "capacity": {"reservationRef": {"name": "chips"}}}));
-    let pending = pass_over(&slice, &world).status.summary.pending.unwrap();
+    let pending = reconcile(&slice, &cache).status.summary.pending.unwrap();
     assert!(pending.message.starts_with("CapacityReservation ml/chips has zone us-east5-a"), "{pending:?}");
 }

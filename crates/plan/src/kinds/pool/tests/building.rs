@@ -85,7 +85,7 @@ fn a_missing_or_untargetable_reservation_is_found_before_the_pool_is_made() {
     let mut rig = Rig::reserved("accelerator: gpu-t4");
     rig.reserve(json!({"specificReservationRequired": false, "specificReservation": {"count": "1", "instanceProperties": {"guestAccelerators": [{"acceleratorType": "nvidia-tesla-t4", "acceleratorCount": 1}]}}}));
     rig.waits(Cause::ReservationNotTargetable);
-    rig.world.resources.clear();
+    rig.cache.resources.clear();
     rig.waits(Cause::ReservationNotFound);
 }
 
@@ -128,7 +128,7 @@ fn a_pool_at_zero_is_ready_on_a_full_reservation_and_says_what_it_cannot_cover()
 #[test]
 fn a_pool_is_built_empty_ahead_of_its_reservation_and_grown_when_it_starts() {
     let mut rig = Rig::reserved("minNodes: 4");
-    rig.world.resources.clear();
+    rig.cache.resources.clear();
     let window = json!({"startTime": "2027-02-01T00:00:00Z", "endTime": "2027-03-01T00:00:00Z"});
     let request =
         json!({"name": "f", "reservationName": "r", "timeWindow": window, "status": {"procurementStatus": "APPROVED"}});
@@ -158,8 +158,8 @@ fn a_pool_stays_in_the_cluster_where_it_was_first_seen() {
     rig.object.status = None;
     let mut moved = crate::testing::installation();
     moved.cluster = Some(id("projects/demo-project/locations/us-east5/clusters/other"));
-    let pass = crate::pass::Pass::new(&rig.object, &moved, crate::testing::now()).unwrap();
-    let plan = crate::pass::plan(&pass, &rig.world, &rig.world).unwrap();
+    let input = crate::reconcile::Input::new(&rig.object, &moved, crate::testing::now()).unwrap();
+    let plan = crate::reconcile::plan(&input, &rig.cache, &rig.cache).unwrap();
     assert_eq!((plan.steps.len(), plan.status.cluster.as_deref()), (0, Some("us-east5/ml")));
 }
 
@@ -170,7 +170,7 @@ fn a_pool_is_not_ready_while_its_slice_has_failed_though_gke_calls_it_running() 
     let with_status = |spec: &str, status: &Value| {
         let mut rig = Rig::new(spec).running(4);
         let group = json!({"name": id(GROUP).name(), "targetSize": 4, "status": status});
-        rig.world.insert(&id(GROUP), from_value::<InstanceGroupManager>(group).unwrap());
+        rig.cache.insert(&id(GROUP), from_value::<InstanceGroupManager>(group).unwrap());
         rig
     };
     for status in [&failed, &repairing] {

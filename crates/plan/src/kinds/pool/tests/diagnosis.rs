@@ -30,12 +30,12 @@ pub(super) fn failed(zone: &str, why: &str) -> String {
 impl Rig {
     pub(super) fn with_pod(mut self, spec: &str) -> Self {
         let waiting = WaitingPod::of(&pod(spec)).unwrap();
-        self.world.scaling.pods.insert(waiting.name.clone(), waiting);
+        self.cache.scaling.pods.insert(waiting.name.clone(), waiting);
         self
     }
 
     fn hear(&mut self, reason: &str, message: &str, minute: u32) {
-        self.world.scaling.pods.values_mut().for_each(|pod| _ = pod.hear(&Remark::of(&event(reason, message, minute))));
+        self.cache.scaling.pods.values_mut().for_each(|pod| _ = pod.hear(&Remark::of(&event(reason, message, minute))));
     }
 
     pub(super) fn fail(&mut self, why: &str) {
@@ -44,7 +44,7 @@ impl Rig {
 
     fn back_off(&mut self, code: &str, message: &str) {
         let scale_up = json!({"status": "Backoff", "backoffInfo": {"errorCode": code, "errorMessage": message}});
-        self.world.scaling.status = from_value(json!({"nodeGroups": [{"name": GROUP, "scaleUp": scale_up}]})).unwrap();
+        self.cache.scaling.status = from_value(json!({"nodeGroups": [{"name": GROUP, "scaleUp": scale_up}]})).unwrap();
     }
 }
 
@@ -120,7 +120,7 @@ fn backoff_outranks_clauses_about_other_pools_and_keeps_the_real_cause() {
     rig.clone().waits(Cause::ScaleUpBackoff);
     rig.fail("IP space exhausted");
     let before = rig.waits(Cause::IpSpaceExhausted);
-    rig.world.scaling.pods.values_mut().for_each(|pod| pod.remarks.retain(|it| it.reason != "FailedScaleUp"));
+    rig.cache.scaling.pods.values_mut().for_each(|pod| pod.remarks.retain(|it| it.reason != "FailedScaleUp"));
     assert_eq!(rig.waits(Cause::IpSpaceExhausted), before);
 }
 
@@ -131,7 +131,7 @@ fn retries_with_new_ids_leave_the_status_as_it_is() {
     rig.fail("GCE out of resources");
     rig.back_off("RESOURCE_POOL_EXHAUSTED", &text("x7k2"));
     let before = rig.waits(Cause::Stockout);
-    rig.world.scaling.status = Default::default();
+    rig.cache.scaling.status = Default::default();
     assert_eq!(rig.waits(Cause::Stockout), before);
     rig.back_off("RESOURCE_POOL_EXHAUSTED", &text("9qzt"));
     assert_eq!(rig.waits(Cause::Stockout), before);
@@ -152,9 +152,9 @@ fn a_failure_from_before_the_last_growth_never_comes_back() {
     rig.fail("GCE out of resources");
     rig.waits(Cause::Stockout);
     let node = NewNode { created: "2027-01-04T11:30:00Z".parse().unwrap(), name: "n".into() };
-    rig.world.scaling.new_nodes.insert("p".into(), node);
+    rig.cache.scaling.new_nodes.insert("p".into(), node);
     rig.rests();
-    rig.world.scaling.new_nodes.clear();
+    rig.cache.scaling.new_nodes.clear();
     rig.rests();
     rig.hear("FailedScaleUp", &failed("us-east5-b", "GCE out of resources"), 40);
     rig.waits(Cause::Stockout);

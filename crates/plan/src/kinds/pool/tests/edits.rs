@@ -95,7 +95,7 @@ fn another_topology_or_mode_gets_a_new_policy_before_the_old_pool_goes() {
         assert!(rig.says(ConditionType::UpToDate).contains(field));
         rig.resize(0, 0);
         assert_eq!(rig.create().len(), 1);
-        assert_eq!(rig.pass().iter().map(|step| step.write.target.clone()).collect::<Vec<_>>(), [id(POOL)]);
+        assert_eq!(rig.input().iter().map(|step| step.write.target.clone()).collect::<Vec<_>>(), [id(POOL)]);
     }
 }
 
@@ -124,7 +124,7 @@ fn new_limits_are_sent_as_the_whole_block_and_never_as_a_smaller_size() {
     let mut rig = Rig::new("accelerator: gpu-l4").running(6);
     rig.change_pool(|pool| pool.autoscaling.location_policy = LocationPolicy::Any);
     rig.edit("{minNodes: 1, maxNodes: 2}");
-    let [step] = &rig.pass()[..] else { panic!("one write") };
+    let [step] = &rig.input()[..] else { panic!("one write") };
     let block = json!({"enabled": true, "minNodeCount": 1, "maxNodeCount": 2, "locationPolicy": "ANY"});
     assert_eq!(step.write.request.body.as_ref().unwrap()["autoscaling"], block);
     rig.change_pool(|pool| pool.autoscaling = from_value(block).unwrap());
@@ -136,7 +136,7 @@ fn a_label_that_leaves_the_spec_goes_and_one_that_someone_added_stays() {
     let mut rig = Rig::new("node: {labels: {team: a}}").running(4);
     rig.change_pool(|pool| _ = pool.config.labels.insert("theirs".into(), "x".into()));
     rig.edit("node: null");
-    let body = rig.pass().remove(0).write.request.body.unwrap();
+    let body = rig.input().remove(0).write.request.body.unwrap();
     assert_eq!(body["labels"]["labels"], json!({"slicekeeper.dev/pool": "p", "theirs": "x"}));
 }
 
@@ -196,7 +196,7 @@ fn adoption_refuses_other_limits_and_scaling_down_spares_an_adopted_pool() {
     assert!(rig.waits(Cause::AdoptionMismatch).message.contains("minNodes"));
 
     rig.edit("minNodes: null");
-    rig.pass();
+    rig.input();
     rig.edit("replicas: 0");
     assert!(rig.waits(Cause::AdoptionMismatch).message.contains("deletionPolicy: Delete"));
 }
@@ -206,7 +206,7 @@ fn an_edit_does_not_take_a_pool_whose_nodes_are_booting_for_empty() {
     let mut rig = Rig::new("{}").running(0);
     let status = json!({"currentInstanceStatuses": {"staging": 4}});
     let group = json!({"name": id(GROUP).name(), "targetSize": 4, "currentActions": {"creating": 4}, "status": status});
-    rig.world.insert(&id(GROUP), from_value::<InstanceGroupManager>(group).unwrap());
+    rig.cache.insert(&id(GROUP), from_value::<InstanceGroupManager>(group).unwrap());
 
     rig.edit("capacity: {onDemand: null, spot: {}}");
 
@@ -226,15 +226,16 @@ fn adoption_refuses_a_pool_that_would_need_a_write_to_its_nodes() {
 
 #[test]
 fn a_pool_is_watched_and_scaled_down_through_a_mistake_in_any_field() {
-    for mistake in ["maxNodes: 3", "zone: us-west1-a", "capacity: {onDemand: null, reservationRef: {name: typo}}"] {
+    for invalid_spec in ["maxNodes: 3", "zone: us-west1-a", "capacity: {onDemand: null, reservationRef: {name: typo}}"]
+    {
         let mut rig = Rig::new("whenBusy: Evict").running(4);
-        rig.edit(mistake);
+        rig.edit(invalid_spec);
         rig.resize(0, 0);
-        assert_eq!((rig.verbs(), rig.status().node_count), (vec![], 0), "{mistake}");
-        assert!(!rig.is(ConditionType::Ready), "{mistake}");
+        assert_eq!((rig.verbs(), rig.status().node_count), (vec![], 0), "{invalid_spec}");
+        assert!(!rig.is(ConditionType::Ready), "{invalid_spec}");
 
         rig.edit("replicas: 0");
-        assert_eq!(rig.verbs(), [Verb::Delete], "{mistake}");
+        assert_eq!(rig.verbs(), [Verb::Delete], "{invalid_spec}");
     }
 }
 
@@ -242,7 +243,7 @@ fn a_pool_is_watched_and_scaled_down_through_a_mistake_in_any_field() {
 fn a_priority_that_has_no_effect_is_named_in_a_warning() {
     for (changes, ignored) in [("priority: 5", true), ("{priority: 5, minNodes: 4}", false)] {
         let mut rig = Rig::reserved(changes);
-        rig.pass();
+        rig.input();
         assert_eq!(rig.status().summary.warnings.concat().contains("priority has no effect"), ignored, "{changes}");
     }
 }

@@ -4,30 +4,27 @@ use slicekeeper_api::Kind;
 
 use super::*;
 use crate::capacity::fixtures::{group, post};
-use crate::pass::{Claim, Claimant, Notice, ObjectKey, Posted, Stand};
+use crate::reconcile::{Claim, ClaimPhase, Claimant, Entry, Indexed, ObjectKey};
 
 fn allow(rig: &mut Rig, changes: &str) {
     let lists = ["projects", "clusters", "reservations", "capacityTypes", "serviceAccounts", "networks"];
     let mut spec: Value = lists.into_iter().map(|list| (list, json!(["*"]))).collect();
     merge(&mut spec, &yaml("{namespaces: [ml], actions: [Adopt], limits: {chips: 1000}}"));
     merge(&mut spec, &yaml(changes));
-    rig.world.policies = vec![from_value(json!({"metadata": {"name": "ml"}, "spec": spec})).unwrap()];
+    rig.cache.policies = vec![from_value(json!({"metadata": {"name": "ml"}, "spec": spec})).unwrap()];
 }
 
-fn claims(rig: &Rig) -> Vec<(u32, Stand)> {
-    let notices = pass_over(&rig.object, &rig.world).notices;
-    notices.iter().filter_map(Notice::claim).map(|claim| (claim.chips, claim.stand)).collect()
+fn claims(rig: &Rig) -> Vec<(u32, ClaimPhase)> {
+    let entries = reconcile(&rig.object, &rig.cache).entries;
+    entries.iter().filter_map(Entry::claim).map(|claim| (claim.chips, claim.phase)).collect()
 }
 
 #[test]
 fn a_pool_that_waits_to_be_removed_still_counts_against_the_chip_limit() {
     let mut rig = Rig::new("{}").running(4);
     rig.edit("replicas: 0");
-    let notices = pass_over(&rig.object, &rig.world).notices;
-    assert!(
-        notices.iter().any(|notice| matches!(notice, Notice::Uses(usage) if usage.chips.wanted == 16)),
-        "{notices:?}"
-    );
+    let entries = reconcile(&rig.object, &rig.cache).entries;
+    assert!(entries.iter().any(|entry| matches!(entry, Entry::Uses(usage) if usage.chips.wanted == 16)), "{entries:?}");
 }
 
 #[test]
@@ -37,8 +34,8 @@ fn the_chips_of_a_pool_that_is_rebuilt_stay_promised_to_it() {
     rig.edit("node: {diskSizeGb: 500}");
     assert_eq!(rig.verbs(), [Verb::Delete]);
 
-    rig.world.resources.retain(|resource, _| *resource == id(RESERVATION));
-    assert_eq!(claims(&rig), [(16, Stand::Promised)]);
+    rig.cache.resources.retain(|resource, _| *resource == id(RESERVATION));
+    assert_eq!(claims(&rig), [(16, ClaimPhase::Admitted)]);
 }
 
 #[test]
@@ -60,8 +57,8 @@ fn a_higher_priority_passes_an_older_request() {
     rig.reserve_chips(16, 0);
     let key = ObjectKey { kind: Kind::TpuSlice, namespace: "ml".into(), name: "older".into() };
     let by = Claimant { key, priority: 0, created: jiff::Timestamp::UNIX_EPOCH };
-    let notice = Notice::Claim(Claim::new(&id(RESERVATION), &group("older"), (16, 4), Stand::Waiting));
-    post(&mut rig.world, [Posted { by, notice }]);
+    let entry = Entry::Claim(Claim::new(&id(RESERVATION), &group("older"), (16, 4), ClaimPhase::Pending));
+    post(&mut rig.cache, [Indexed { by, entry }]);
     rig.waits(Cause::ReservationExhausted);
 
     rig.edit("priority: 1");

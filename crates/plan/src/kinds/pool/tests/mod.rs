@@ -1,4 +1,4 @@
-//! A pool object on a snapshot of the cloud, with the record and status carried from pass to pass.
+//! A pool object on a snapshot of the cloud, with the state and status carried from pass to pass.
 
 mod building;
 mod diagnosis;
@@ -14,8 +14,8 @@ use slicekeeper_wire::compute::{InstanceGroupManager, Reservation};
 use slicekeeper_wire::gke::{NodePool, Status};
 use slicekeeper_wire::{Resource, ResourceId, Typed, Verb, Write};
 
-use crate::pass::{Snapshot, Step};
-use crate::testing::{object, pass_over};
+use crate::reconcile::{Snapshot, Step};
+use crate::testing::{object, reconcile};
 
 const POOL: &str = "projects/demo-project/locations/us-east5/clusters/ml/nodePools/p";
 const GROUP: &str = "projects/demo-project/zones/us-east5-b/instanceGroupManagers/gke-ml-p-0a1b2c3d-grp";
@@ -42,15 +42,15 @@ fn yaml(text: &str) -> Value {
 #[derive(Clone)]
 struct Rig {
     object: ReservedNodePool,
-    world: Snapshot,
-    events: Vec<crate::pass::Event>,
+    cache: Snapshot,
+    events: Vec<crate::reconcile::Event>,
 }
 
 impl Rig {
     /// A v6e slice on demand, with `changes` merged into its spec. A reservation `r` has 32 free chips.
     fn new(changes: &str) -> Self {
         let spec = "{resourceName: p, zone: us-east5-b, accelerator: tpu-v6e-16, capacity: {onDemand: {}}}";
-        let mut rig = Self { object: object("p", spec), world: Snapshot::default(), events: Vec::new() };
+        let mut rig = Self { object: object("p", spec), cache: Snapshot::default(), events: Vec::new() };
         rig.edit(changes);
         rig.reserve_chips(32, 0);
         rig
@@ -71,7 +71,7 @@ impl Rig {
     fn reserve(&mut self, reservation: Value) {
         let mut whole = json!({"name": "r", "status": "READY", "specificReservationRequired": true});
         merge(&mut whole, &reservation);
-        self.world.insert(&id(RESERVATION), from_value::<Reservation>(whole).unwrap());
+        self.cache.insert(&id(RESERVATION), from_value::<Reservation>(whole).unwrap());
     }
 
     fn reserve_chips(&mut self, total: u32, used: u32) {
@@ -80,16 +80,16 @@ impl Rig {
         self.reserve(json!({"aggregateReservation": {"vmFamily": family, "reservedResources": chips(total), "inUseResources": chips(used)}}));
     }
 
-    fn pass(&mut self) -> Vec<Step> {
-        let plan = pass_over(&self.object, &self.world);
-        let record = [(names::RECORD_ANNOTATION.to_owned(), plan.record.to_annotation().unwrap())];
-        (self.object.metadata.annotations, self.object.status) = (Some(record.into()), Some(plan.status));
+    fn input(&mut self) -> Vec<Step> {
+        let plan = reconcile(&self.object, &self.cache);
+        let stored = [(names::RECORD_ANNOTATION.to_owned(), plan.stored.to_annotation().unwrap())];
+        (self.object.metadata.annotations, self.object.status) = (Some(stored.into()), Some(plan.status));
         self.events = plan.events;
         plan.steps
     }
 
     fn verbs(&mut self) -> Vec<Verb> {
-        self.pass().iter().map(|step| step.write.verb).collect()
+        self.input().iter().map(|step| step.write.verb).collect()
     }
 
     /// Carries out the creates, and returns them.
@@ -97,9 +97,9 @@ impl Rig {
         let mut writes: Vec<Write> = Vec::new();
         for _ in 0..2 {
             let known = writes.len();
-            let creates = self.pass().into_iter().map(|step| step.write).filter(|write| write.verb == Verb::Create);
+            let creates = self.input().into_iter().map(|step| step.write).filter(|write| write.verb == Verb::Create);
             writes.extend(creates);
-            writes[known..].iter().for_each(|write| self.world.assume(write));
+            writes[known..].iter().for_each(|write| self.cache.assume(write));
         }
         writes
     }
@@ -114,24 +114,24 @@ impl Rig {
         self.create();
         self.change_pool(|pool| (pool.status, pool.instance_group_urls) = (Status::Running, vec![GROUP.to_owned()]));
         self.resize(nodes, 0);
-        self.pass();
+        self.input();
         self
     }
 
     fn change_pool(&mut self, change: impl FnOnce(&mut NodePool)) {
-        let mut pool = NodePool::of(&self.world.resources[&id(POOL)]).unwrap().clone();
+        let mut pool = NodePool::of(&self.cache.resources[&id(POOL)]).unwrap().clone();
         change(&mut pool);
-        self.world.insert(&id(POOL), pool);
+        self.cache.insert(&id(POOL), pool);
     }
 
     fn resize(&mut self, target: u32, creating: u32) {
         let group = json!({"name": id(GROUP).name(), "targetSize": target, "currentActions": {"creating": creating}});
-        self.world.insert(&id(GROUP), from_value::<InstanceGroupManager>(group).unwrap());
+        self.cache.insert(&id(GROUP), from_value::<InstanceGroupManager>(group).unwrap());
     }
 
     fn list_item(&mut self, collection: slicekeeper_wire::Collection, item: Value) {
         let resource = Resource::parse(&collection, item).unwrap();
-        self.world.insert(&collection.id(resource.name()), resource);
+        self.cache.insert(&collection.id(resource.name()), resource);
     }
 
     fn status(&self) -> &slicekeeper_api::ReservedNodePoolStatus {
@@ -146,7 +146,7 @@ impl Rig {
         &self.status().summary.condition(condition).unwrap().message
     }
 
-    /// Asserts that a pass writes nothing and ends on this cause.
+    /// Asserts that a reconcile writes nothing and ends on this cause.
     #[track_caller]
     fn waits(&mut self, cause: Cause) -> Pending {
         assert_eq!(self.verbs(), []);

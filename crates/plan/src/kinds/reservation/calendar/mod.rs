@@ -1,6 +1,6 @@
 //! A calendar request: it cannot be taken back, so it is sent once, and only when every guard agrees.
 
-mod outlook;
+mod advice;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -8,17 +8,17 @@ use slicekeeper_api::Cause;
 use slicekeeper_wire::Write;
 use slicekeeper_wire::compute::{FutureReservation, WorkloadType};
 
-pub(super) use outlook::Outlook;
+pub(super) use advice::Advice;
 
 use super::goal::{Booking, Goal};
 use super::hardware::{Hardware, check_approval};
 use super::observe::reservation_name;
 use super::sharing::Sharing;
-use super::{Decision, Memory, Observed, Pass, standing};
+use super::{Decision, Input, Observed, State, standing};
 use crate::capacity::{Stage, ended};
 use crate::consumer::Differences;
 use crate::ownership::digest;
-use crate::pass::{Blocker, Board, Notice, Outcome, Own, Purpose, Topic};
+use crate::reconcile::{Blocker, ClaimIndex, Entry, Outcome, Own, Purpose, Topic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Order {
@@ -29,12 +29,12 @@ pub(super) enum Order {
 }
 
 /// Tells other objects what this one buys, since Google's list shows a request only some time after it is sent.
-pub(super) fn notice(booking: &Booking, observed: &Observed, memory: &Memory) -> Option<Notice> {
+pub(super) fn entry(booking: &Booking, observed: &Observed, state: &State) -> Option<Entry> {
     match &observed.request {
         Some(request) => (Stage::of(request) != Stage::Void).then(|| terms(observed, request)),
-        None => (memory.order == Some(Order::Announced)).then(|| terms(observed, &booking.request())),
+        None => (state.order == Some(Order::Announced)).then(|| terms(observed, &booking.request())),
     }
-    .map(Notice::Orders)
+    .map(Entry::Orders)
 }
 
 fn terms(observed: &Observed, request: &FutureReservation) -> String {
@@ -47,51 +47,51 @@ fn purchase(request: &FutureReservation) -> (String, Option<Timestamp>, Option<T
 }
 
 pub(super) fn decide(
-    pass: &Pass,
+    input: &Input,
     goal: &Goal,
     booking: &Booking,
     observed: &Observed,
-    board: &dyn Board,
+    claim_index: &dyn ClaimIndex,
     decision: &mut Decision,
 ) {
     if let Some(request) = &observed.request {
-        return follow(pass, goal, booking, observed, request, decision);
+        return follow(input, goal, booking, observed, request, decision);
     }
     let sending = format!("requesting {} from {} to {}", purchase(&booking.request()).0, booking.start, booking.end);
     decision.outcome = Outcome::Working(sending.clone());
-    if was_placed(pass) {
-        decision.memory.order = Some(Order::Placed);
-        decision.status.request = pass.object.status.as_ref().and_then(|status| status.request.clone());
-        decision.outcome = Outcome::Blocked(vanished(pass, booking, observed));
+    if was_placed(input) {
+        decision.state.order = Some(Order::Placed);
+        decision.status.request = input.object.status.as_ref().and_then(|status| status.request.clone());
+        decision.outcome = Outcome::Blocked(vanished(input, booking, observed));
         return;
     }
     if observed.own == Some(Own::Unsettled) {
         return;
     }
-    observed.outlook.report(decision);
+    observed.advice.report(decision);
     if let Err(blocker) =
-        check(pass, booking, observed, decision).and_then(|()| check_rivals(pass, booking, observed, board))
+        check(input, booking, observed, decision).and_then(|()| check_rivals(input, booking, observed, claim_index))
     {
-        decision.memory.order = None;
+        decision.state.order = None;
         decision.outcome = Outcome::Blocked(blocker);
         return;
     }
     let request = FutureReservation {
-        description: pass.mark().description(),
+        description: input.mark().description(),
         reservation_name: observed.id.name().to_owned(),
         share_settings: goal.share_settings(),
         ..booking.request()
     };
-    decision.memory = Memory { order: Some(Order::Announced), shared: observed.numbers.of_spec(goal) };
+    decision.state = State { order: Some(Order::Announced), shared: observed.numbers.of_spec(goal) };
     decision.step(Purpose::Acquire, Write::insert_future_reservation(&observed.id, &request), sending);
 }
 
-fn was_placed(pass: &Pass) -> bool {
-    pass.memory().order == Some(Order::Placed) || pass.object.status.as_ref().is_some_and(|it| it.request.is_some())
+fn was_placed(input: &Input) -> bool {
+    input.state().order == Some(Order::Placed) || input.object.status.as_ref().is_some_and(|it| it.request.is_some())
 }
 
-fn vanished(pass: &Pass, booking: &Booking, observed: &Observed) -> Blocker {
-    if booking.end <= pass.now {
+fn vanished(input: &Input, booking: &Booking, observed: &Observed) -> Blocker {
+    if booking.end <= input.now {
         return ended(observed.id.name(), booking.end);
     }
     was_deleted(observed.id.name())
@@ -102,7 +102,7 @@ fn was_deleted(name: &str) -> Blocker {
     Blocker::new(Cause::RequestDeclined, message).remedy("to buy anew, create an object with another resourceName")
 }
 
-fn check(pass: &Pass, booking: &Booking, observed: &Observed, decision: &mut Decision) -> Result<(), Blocker> {
+fn check(input: &Input, booking: &Booking, observed: &Observed, decision: &mut Decision) -> Result<(), Blocker> {
     let limits = booking.shape.calendar();
     if !(limits.min_duration..=limits.max_duration).contains(&booking.length()) {
         let (least, most) = (limits.min_duration.as_hours(), limits.max_duration.as_hours() / 24);
@@ -110,14 +110,14 @@ fn check(pass: &Pass, booking: &Booking, observed: &Observed, decision: &mut Dec
             format!("calendar.endTime: a period lasts from {least} hours to {most} days, not {:#}", booking.length());
         return Err(Blocker::new(Cause::InvalidSpec, message).remedy("correct calendar.startTime or calendar.endTime"));
     }
-    match check_lead(booking, limits.min_lead, pass.now) {
+    match check_lead(booking, limits.min_lead, input.now) {
         Err(late) if observed.offline => decision.warnings.push(late.message),
         on_time => on_time?,
     }
     if let Ok(deadline) = booking.start.checked_sub(limits.min_lead - SignedDuration::from_secs(1)) {
         decision.wake_at(deadline);
     }
-    observed.outlook.check(booking)?;
+    observed.advice.check(booking)?;
     check_approval("calendar", booking.chip_hours, booking.approved)
 }
 
@@ -133,20 +133,25 @@ fn check_lead(booking: &Booking, lead: SignedDuration, now: Timestamp) -> Result
     Err(Blocker::new(Cause::DeadlinePassed, message).remedy("set a later calendar.startTime"))
 }
 
-/// Passes read the board and post to it one at a time, so of two objects that are applied together the second sees the
+/// Reconciles read the claim index and post to it one at a time, so of two objects that are applied together the second sees the
 /// first one's order.
-fn check_rivals(pass: &Pass, booking: &Booking, observed: &Observed, board: &dyn Board) -> Result<(), Blocker> {
-    let orders = board.read(&Topic::Order(terms(observed, &booking.request())));
-    let rival = orders.iter().map(|posted| &posted.by.key).find(|key| **key != pass.key && !booking.allow_duplicate);
+fn check_rivals(
+    input: &Input,
+    booking: &Booking,
+    observed: &Observed,
+    claim_index: &dyn ClaimIndex,
+) -> Result<(), Blocker> {
+    let orders = claim_index.read(&Topic::Order(terms(observed, &booking.request())));
+    let rival = orders.iter().map(|indexed| &indexed.by.key).find(|key| **key != input.key && !booking.allow_duplicate);
     rival.map_or(Ok(()), |rival| {
-        let message = format!("{} already buys the same hardware for the same period", board.name(rival));
+        let message = format!("{} already buys the same hardware for the same period", claim_index.name(rival));
         Err(Blocker::new(Cause::DuplicateRequest, message))
     })
 }
 
 /// A request can never be edited, so all that is left is to say where the spec has moved away from it.
 fn follow(
-    pass: &Pass,
+    input: &Input,
     goal: &Goal,
     booking: &Booking,
     observed: &Observed,
@@ -177,11 +182,11 @@ fn follow(
         decision.adopt(&observed.id);
     }
     // With no memory of the ids that were sent, those of the spec are taken to be them.
-    if pass.memory().order.is_none() {
-        decision.memory.shared = observed.numbers.of_spec(goal);
+    if input.state().order.is_none() {
+        decision.state.shared = observed.numbers.of_spec(goal);
     }
-    decision.memory.order = Some(Order::Placed);
-    let sharing = Sharing::compare(goal, observed, &decision.memory);
+    decision.state.order = Some(Order::Placed);
+    let sharing = Sharing::compare(goal, observed, &decision.state);
     fixed.compare_quietly("shareWith", false, sharing.has_changes() || sharing.doubt().is_some());
-    decision.facts.push(standing::up_to_date(&fixed));
+    decision.conditions.push(standing::up_to_date(&fixed));
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use slicekeeper_api::DeletionPolicy;
 
 use super::*;
-use crate::pass::{Pass, Stand, plan};
+use crate::reconcile::{ClaimPhase, Input, plan};
 use crate::testing::{installation, now};
 
 enum Effect {
@@ -62,10 +62,10 @@ fn edits() -> Vec<(Value, &'static str, Value, Effect)> {
     ]
 }
 
-fn world() -> Snapshot {
-    let mut world = world_with("reservations/v6e", ours(h100(2, 0)));
-    put(&mut world, "futureReservations/v6e", ours(request("APPROVED", 100, 200)));
-    world
+fn cache() -> Snapshot {
+    let mut cache = world_with("reservations/v6e", ours(h100(2, 0)));
+    put(&mut cache, "futureReservations/v6e", ours(request("APPROVED", 100, 200)));
+    cache
 }
 
 fn waiting_edit(plan: &Plan) -> Option<&str> {
@@ -79,9 +79,9 @@ fn an_edit_takes_effect_or_is_visibly_deferred_and_never_replaces() {
         let source = [immediate(), future()]
             .into_iter()
             .find(|base| spec.as_object().unwrap().keys().eq(base.as_object().unwrap().keys()));
-        let before = first_pass(&source.unwrap_or_else(calendar), &world());
+        let before = first_pass(&source.unwrap_or_else(calendar), &cache());
         assert_eq!(waiting_edit(&before), None, "{field}");
-        let edited = || pass_over(&after(&before, &with(spec.clone(), field, value.clone())), &world());
+        let edited = || reconcile(&after(&before, &with(spec.clone(), field, value.clone())), &cache());
         match effect {
             Effect::Sends(verb) => assert_eq!(verbs(&edited()), verb, "{field}"),
             Effect::Deferred(words) => {
@@ -121,7 +121,7 @@ fn the_table_of_edits_names_every_field() {
 #[test]
 fn an_edited_zone_buys_nothing_even_when_the_record_is_lost() {
     for spec in [immediate(), calendar()] {
-        let plan = first_pass(&with(spec, "zone", json!("us-east1-d")), &world());
+        let plan = first_pass(&with(spec, "zone", json!("us-east1-d")), &cache());
         assert_eq!((verbs(&plan), plan.status.zone.as_deref()), (String::new(), Some("us-east5-b")));
     }
 }
@@ -129,9 +129,9 @@ fn an_edited_zone_buys_nothing_even_when_the_record_is_lost() {
 #[test]
 fn a_reservation_shrinks_only_once_that_covers_what_is_used_and_promised() {
     let shrink = |used, promised: u32| {
-        let mut world = world_with("reservations/v6e", ours(h100(4, used)));
-        post(&mut world, [claim("repaired", promised * 4, Stand::Promised)]);
-        first_pass(&immediate(), &world)
+        let mut cache = world_with("reservations/v6e", ours(h100(4, used)));
+        post(&mut cache, [claim("repaired", promised * 4, ClaimPhase::Admitted)]);
+        first_pass(&immediate(), &cache)
     };
     assert_eq!(verbs(&shrink(2, 0)), "Resize");
     for plan in [shrink(3, 0), shrink(2, 1)] {
@@ -143,7 +143,7 @@ fn a_reservation_shrinks_only_once_that_covers_what_is_used_and_promised() {
 fn adoption_changes_nothing_and_needs_the_same_size() {
     let spec = with(immediate(), "adopt", json!(true));
     let same = first_pass(&spec, &world_with("reservations/v6e", h100(2, 0)));
-    assert!(is(&same, ConditionType::Ready) && same.steps.is_empty() && !same.record.adopted.is_empty());
+    assert!(is(&same, ConditionType::Ready) && same.steps.is_empty() && !same.stored.adopted.is_empty());
     let larger = first_pass(&spec, &world_with("reservations/v6e", h100(9, 0)));
     assert_held(&larger, Cause::AdoptionMismatch, "vmCount (spec: 2, live: 9)");
 }
@@ -168,11 +168,11 @@ fn local_ssds_are_reserved_only_where_the_spec_asks_for_them() {
 #[test]
 fn a_tracked_reservation_stays_in_its_project_when_the_operator_moves() {
     let spec = json!({"zone": "us-east5-b", "existing": {"name": "v6e"}});
-    let world = world_with("reservations/v6e", v6e(16, 0));
-    let object = after(&first_pass(&spec, &world), &spec);
+    let cache = world_with("reservations/v6e", v6e(16, 0));
+    let object = after(&first_pass(&spec, &cache), &spec);
     let mut moved = installation();
     moved.project = "another-project".parse().unwrap();
-    let plan = plan(&Pass::new(&object, &moved, now()).unwrap(), &world, &world).unwrap();
+    let plan = plan(&Input::new(&object, &moved, now()).unwrap(), &cache, &cache).unwrap();
     assert_eq!((cause(&plan), plan.status.project.as_deref()), (None, Some("demo-project")));
 }
 
@@ -183,7 +183,7 @@ fn the_idle_clock_starts_again_only_when_more_falls_idle() {
     let mut object = after(&first_pass(&spec, &using(16)), &spec);
     let earlier = "2027-01-01T00:00:00Z".parse().ok();
     object.status.as_mut().unwrap().usage.as_mut().unwrap().idle_since = earlier;
-    let since = [8, 16, 24, 32].map(|used| pass_over(&object, &using(used)).status.usage.unwrap().idle_since);
+    let since = [8, 16, 24, 32].map(|used| reconcile(&object, &using(used)).status.usage.unwrap().idle_since);
     assert_eq!(since, [Some(now()), earlier, earlier, None]);
 }
 

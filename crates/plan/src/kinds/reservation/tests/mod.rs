@@ -1,4 +1,4 @@
-//! The decisions of `CapacityReservation`, one pass at a time.
+//! The decisions of `CapacityReservation`, one reconcile at a time.
 
 mod edits;
 mod removal;
@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use slicekeeper_api::{CapacityReservation, Cause, ConditionType, names};
 
 use crate::capacity::fixtures::*;
-use crate::pass::{self, Snapshot};
-use crate::testing::{object, pass_over};
+use crate::reconcile::{self, Snapshot};
+use crate::testing::{object, reconcile};
 
-type Plan = pass::Plan<CapacityReservation>;
+type Plan = reconcile::Plan<CapacityReservation>;
 
 const MARK: &str = "slicekeeper.dev/owner=test/CapacityReservation/ml/v6e";
 
@@ -39,15 +39,15 @@ fn ours(resource: Value) -> Value {
     with(resource, "description", json!(MARK))
 }
 
-fn first_pass(spec: &Value, world: &Snapshot) -> Plan {
-    pass_over(&object("v6e", &spec.to_string()), world)
+fn first_pass(spec: &Value, cache: &Snapshot) -> Plan {
+    reconcile(&object("v6e", &spec.to_string()), cache)
 }
 
-/// The object with this spec, once a pass has left its record and status on it.
+/// The object with this spec, once a reconcile has left its state and status on it.
 fn after(plan: &Plan, spec: &Value) -> CapacityReservation {
     let mut object: CapacityReservation = object("v6e", &spec.to_string());
-    let record = (names::RECORD_ANNOTATION.to_owned(), plan.record.to_annotation().unwrap());
-    object.metadata.annotations = Some([record].into());
+    let stored = (names::RECORD_ANNOTATION.to_owned(), plan.stored.to_annotation().unwrap());
+    object.metadata.annotations = Some([stored].into());
     object.status = Some(plan.status.clone());
     object
 }

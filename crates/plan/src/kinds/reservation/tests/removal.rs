@@ -3,13 +3,13 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::*;
-use crate::pass::{Notice, ObjectKey, Posted, Stand};
+use crate::reconcile::{ClaimPhase, Entry, Indexed, ObjectKey};
 use crate::testing::now;
 
-fn deleted(spec: &Value, world: &Snapshot) -> Plan {
-    let mut object = after(&first_pass(spec, world), spec);
+fn deleted(spec: &Value, cache: &Snapshot) -> Plan {
+    let mut object = after(&first_pass(spec, cache), spec);
     object.metadata.deletion_timestamp = Some(Time(now()));
-    pass_over(&object, world)
+    reconcile(&object, cache)
 }
 
 fn deleting(spec: Value) -> Value {
@@ -21,18 +21,18 @@ fn assert_left(plan: &Plan, words: &str) {
     assert!(plan.gone && plan.steps.is_empty() && plan.events[0].note.contains(words), "{:?}", plan.events);
 }
 
-fn reference() -> Posted {
+fn reference() -> Indexed {
     let object: CapacityReservation = object("v6e", &immediate().to_string());
-    Posted { notice: Notice::Refers(ObjectKey::of(&object)), ..claim("trainer", 0, Stand::Standby) }
+    Indexed { entry: Entry::Refers(ObjectKey::of(&object)), ..claim("trainer", 0, ClaimPhase::Standby) }
 }
 
 #[test]
 fn a_reservation_is_deleted_only_when_nobody_holds_or_names_it() {
     let idle = world_with("reservations/v6e", ours(h100(2, 0)));
     assert_eq!(verbs(&deleted(&immediate(), &idle)), "Delete");
-    for notice in [reference(), claim("trainer", 4, Stand::Standby)] {
+    for entry in [reference(), claim("trainer", 4, ClaimPhase::Standby)] {
         let mut named = idle.clone();
-        post(&mut named, [notice]);
+        post(&mut named, [entry]);
         assert_held(&deleted(&immediate(), &named), Cause::ResourceInUse, "named by TpuSlice ml/trainer");
     }
     let mut used = world_with("reservations/v6e", ours(h100(2, 1)));
@@ -51,19 +51,19 @@ fn a_tracked_reservation_is_never_deleted() {
 #[test]
 fn a_request_is_kept_by_default_and_never_waited_for_once_locked() {
     for (spec, mark) in [(calendar(), MARK), (future(), "")] {
-        let world = |request| world_with("futureReservations/v6e", with(request, "description", json!(mark)));
+        let cache = |request| world_with("futureReservations/v6e", with(request, "description", json!(mark)));
         let approved = || request("APPROVED", 100, 200);
-        assert_left(&deleted(&spec, &world(approved())), "billing");
+        assert_left(&deleted(&spec, &cache(approved())), "billing");
 
         let spec = deleting(spec);
-        assert_eq!(verbs(&deleted(&spec, &world(approved()))), "Cancel");
-        assert_eq!(verbs(&deleted(&spec, &world(request("CANCELLED", 100, 200)))), "Delete");
-        assert_eq!(verbs(&deleted(&spec, &world(request("FULFILLED", -200, -100)))), "Delete");
+        assert_eq!(verbs(&deleted(&spec, &cache(approved()))), "Cancel");
+        assert_eq!(verbs(&deleted(&spec, &cache(request("CANCELLED", 100, 200)))), "Delete");
+        assert_eq!(verbs(&deleted(&spec, &cache(request("FULFILLED", -200, -100)))), "Delete");
         let soon = |state| request(state, 50, 200);
         for locked in [soon("PROCURING"), with(soon("APPROVED"), "status/lockTime", json!(now()))] {
-            assert_left(&deleted(&spec, &world(locked)), "locked it, and billing for it goes on until 2027-01-12");
+            assert_left(&deleted(&spec, &cache(locked)), "locked it, and billing for it goes on until 2027-01-12");
         }
-        let mut named = world(approved());
+        let mut named = cache(approved());
         post(&mut named, [reference()]);
         assert_held(&deleted(&spec, &named), Cause::ResourceInUse, "ml/trainer");
     }

@@ -3,22 +3,22 @@
 use slicekeeper_api::CapacityPolicy;
 
 use super::*;
-use crate::pass::{Notice, Posted, Stand};
+use crate::reconcile::{ClaimPhase, Entry, Indexed};
 
 const REQUEST: &str = "futureReservations/v6e";
 
 #[test]
 fn a_request_is_sent_only_once_its_chip_hours_are_approved() {
     let drafted = world_with(REQUEST, request("DRAFTING", 100, 200));
-    for (spec, field, world, verb) in
+    for (spec, field, cache, verb) in
         [(calendar(), "calendar", Snapshot::default(), "Create"), (future(), "future", drafted, "Submit")]
     {
         for approved in [Value::Null, json!(1599)] {
-            let plan = first_pass(&with(spec.clone(), &format!("{field}/approvedChipHours"), approved), &world);
+            let plan = first_pass(&with(spec.clone(), &format!("{field}/approvedChipHours"), approved), &cache);
             assert_held(&plan, Cause::AwaitingApproval, "1600 chip-hours");
             assert_eq!((plan.status.chip_hours, plan.status.chips), (Some(1600), Some(16)));
         }
-        assert_eq!(verbs(&first_pass(&spec, &world)), verb);
+        assert_eq!(verbs(&first_pass(&spec, &cache)), verb);
     }
 }
 
@@ -40,9 +40,9 @@ fn every_procurement_state_is_followed_and_none_buys_again() {
 #[test]
 fn a_running_reservation_warns_of_its_end_and_then_expires() {
     let ending_in = |hours| {
-        let mut world = world_with(REQUEST, request("FULFILLED", -100, hours));
-        put(&mut world, "reservations/v6e", v6e(16, 0));
-        first_pass(&future(), &world)
+        let mut cache = world_with(REQUEST, request("FULFILLED", -100, hours));
+        put(&mut cache, "reservations/v6e", v6e(16, 0));
+        first_pass(&future(), &cache)
     };
     assert!(is(&ending_in(73), ConditionType::Active) && !is(&ending_in(73), ConditionType::ExpiringSoon));
     assert_eq!(ending_in(73).wake_at, "2027-01-04T13:00:00Z".parse().ok());
@@ -53,9 +53,9 @@ fn a_running_reservation_warns_of_its_end_and_then_expires() {
 #[test]
 fn a_tracked_reservation_that_google_deleted_on_time_has_expired() {
     let spec = json!({"zone": "us-east5-b", "existing": {"name": "v6e"}});
-    let world = world_with("reservations/v6e", with(v6e(16, 0), "deleteAtTime", json!("2027-01-04T11:00:00Z")));
-    let gone = pass_over(&after(&first_pass(&spec, &world), &spec), &Snapshot::default());
-    assert_held(&pass_over(&after(&gone, &spec), &Snapshot::default()), Cause::ReservationExpired, "ended at");
+    let cache = world_with("reservations/v6e", with(v6e(16, 0), "deleteAtTime", json!("2027-01-04T11:00:00Z")));
+    let gone = reconcile(&after(&first_pass(&spec, &cache), &spec), &Snapshot::default());
+    assert_held(&reconcile(&after(&gone, &spec), &Snapshot::default()), Cause::ReservationExpired, "ended at");
 }
 
 #[test]
@@ -64,26 +64,26 @@ fn a_request_that_has_vanished_is_not_sent_again_while_either_record_or_status_r
     let (mut no_record, mut no_status) = (after(&seen, &calendar()), after(&seen, &calendar()));
     (no_record.metadata.annotations, no_status.status) = (None, None);
     for object in [no_record, no_status] {
-        assert_held(&pass_over(&object, &Snapshot::default()), Cause::RequestDeclined, "not sent again");
+        assert_held(&reconcile(&object, &Snapshot::default()), Cause::RequestDeclined, "not sent again");
     }
 }
 
 #[test]
 fn a_request_of_the_same_name_is_taken_over_only_if_it_matches() {
-    let world = world_with(REQUEST, request("APPROVED", 100, 200));
-    assert_held(&first_pass(&calendar(), &world), Cause::NameConflict, "already exists");
+    let cache = world_with(REQUEST, request("APPROVED", 100, 200));
+    assert_held(&first_pass(&calendar(), &cache), Cause::NameConflict, "already exists");
     let adopting = with(calendar(), "adopt", json!(true));
-    assert!(first_pass(&adopting, &world).record.adopted.contains(&id(REQUEST)));
+    assert!(first_pass(&adopting, &cache).stored.adopted.contains(&id(REQUEST)));
     let larger = with(adopting, "calendar/count", json!(2));
-    assert_held(&first_pass(&larger, &world), Cause::AdoptionMismatch, "spec: 32 x v6e, live: 16 x v6e");
+    assert_held(&first_pass(&larger, &cache), Cause::AdoptionMismatch, "spec: 32 x v6e, live: 16 x v6e");
 }
 
 #[test]
 fn a_live_request_for_the_same_hardware_and_period_blocks_a_second() {
     for path in ["futureReservations/earlier", "projects/demo-project/zones/us-east1-d/futureReservations/v6e"] {
-        let world = world_with(path, request("APPROVED", 100, 200));
-        assert_held(&first_pass(&calendar(), &world), Cause::DuplicateRequest, path);
-        assert_eq!(verbs(&first_pass(&with(calendar(), "calendar/allowDuplicate", json!(true)), &world)), "Create");
+        let cache = world_with(path, request("APPROVED", 100, 200));
+        assert_held(&first_pass(&calendar(), &cache), Cause::DuplicateRequest, path);
+        assert_eq!(verbs(&first_pass(&with(calendar(), "calendar/allowDuplicate", json!(true)), &cache)), "Create");
         for other in [request("DECLINED", 100, 200), request("APPROVED", 200, 300)] {
             assert_eq!(verbs(&first_pass(&calendar(), &world_with(path, other))), "Create");
         }
@@ -92,11 +92,11 @@ fn a_live_request_for_the_same_hardware_and_period_blocks_a_second() {
 
 #[test]
 fn an_order_that_google_does_not_list_yet_blocks_a_second() {
-    let mut world = Snapshot::default();
-    let first = first_pass(&with(calendar(), "resourceName", json!("other")), &world);
-    let order = first.notices.into_iter().find(|notice| matches!(notice, Notice::Orders(_))).unwrap();
-    post(&mut world, [Posted { notice: order, ..claim("first", 0, Stand::Standby) }]);
-    assert_held(&first_pass(&calendar(), &world), Cause::DuplicateRequest, "ml/first");
+    let mut cache = Snapshot::default();
+    let first = first_pass(&with(calendar(), "resourceName", json!("other")), &cache);
+    let order = first.entries.into_iter().find(|entry| matches!(entry, Entry::Orders(_))).unwrap();
+    post(&mut cache, [Indexed { entry: order, ..claim("first", 0, ClaimPhase::Standby) }]);
+    assert_held(&first_pass(&calendar(), &cache), Cause::DuplicateRequest, "ml/first");
 }
 
 #[test]
@@ -135,9 +135,9 @@ fn a_draft_whose_cost_is_unknown_or_whose_start_has_passed_is_not_submitted() {
 fn an_expansion_shows_in_the_usage_and_one_beyond_the_approval_is_pointed_out() {
     let expanded =
         with(request("FULFILLED", -1, 99), "aggregateReservation", v6e(32, 0)["aggregateReservation"].take());
-    let mut world = world_with(REQUEST, expanded);
-    put(&mut world, "reservations/v6e", v6e(32, 0));
-    let status = first_pass(&future(), &world).status;
+    let mut cache = world_with(REQUEST, expanded);
+    put(&mut cache, "reservations/v6e", v6e(32, 0));
+    let status = first_pass(&future(), &cache).status;
     assert_eq!((status.usage.unwrap().total, status.chip_hours), (32, Some(3200)));
     assert!(status.summary.warnings[0].contains("above the 1600 approved"));
 }
@@ -152,10 +152,10 @@ fn a_policy_has_to_grant_the_action_the_reservation_and_the_chip_hours() {
         "limits": {"committedChipHours": 1600},
     });
     let drafted = world_with(REQUEST, request("DRAFTING", 100, 200));
-    for (spec, mut world) in [(calendar(), Snapshot::default()), (future(), drafted)] {
+    for (spec, mut cache) in [(calendar(), Snapshot::default()), (future(), drafted)] {
         let mut under = |policy: Value| {
-            world.policies = vec![CapacityPolicy::new("team", serde_json::from_value(policy).unwrap())];
-            first_pass(&spec, &world)
+            cache.policies = vec![CapacityPolicy::new("team", serde_json::from_value(policy).unwrap())];
+            first_pass(&spec, &cache)
         };
         assert_eq!(under(enough.clone()).steps.len(), 1);
         for (rule, less) in

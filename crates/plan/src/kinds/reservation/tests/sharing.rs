@@ -3,14 +3,14 @@
 use super::*;
 
 /// Project `a` has the number 1, and so on. Only those in `readable` can be read.
-fn world(listed: &[&str], readable: &str) -> Snapshot {
+fn cache(listed: &[&str], readable: &str) -> Snapshot {
     let map: serde_json::Map<_, _> = listed.iter().map(|it| (it.to_string(), json!({"projectId": it}))).collect();
     let settings = json!({"shareType": "SPECIFIC_PROJECTS", "projectMap": map});
-    let mut world = world_with("reservations/v6e", ours(with(h100(2, 0), "shareSettings", settings)));
+    let mut cache = world_with("reservations/v6e", ours(with(h100(2, 0), "shareSettings", settings)));
     for (id, number) in [("a", "1"), ("b", "2"), ("c", "3")].into_iter().filter(|(id, _)| readable.contains(id)) {
-        put_project(&mut world, id, number);
+        put_project(&mut cache, id, number);
     }
-    world
+    cache
 }
 
 fn sharing(projects: &[&str]) -> Value {
@@ -21,57 +21,57 @@ fn notes(plan: &Plan) -> Vec<&str> {
     plan.steps.iter().map(|step| step.note.as_str()).collect()
 }
 
-/// The first pass after an object that was made with `[a, b]` is edited.
-fn edited(projects: &[&str], world: &Snapshot) -> Plan {
-    let mut empty = world.clone();
+/// The first reconcile after an object that was made with `[a, b]` is edited.
+fn edited(projects: &[&str], cache: &Snapshot) -> Plan {
+    let mut empty = cache.clone();
     empty.resources.remove(&id("reservations/v6e"));
-    pass_over(&after(&first_pass(&sharing(&["a", "b"]), &empty), &sharing(projects)), world)
+    reconcile(&after(&first_pass(&sharing(&["a", "b"]), &empty), &sharing(projects)), cache)
 }
 
 #[test]
 fn ids_that_read_back_as_numbers_change_nothing() {
     for readable in ["ab", "a", ""] {
-        let plan = edited(&["a", "b", "demo-project"], &world(&["1", "2"], readable));
+        let plan = edited(&["a", "b", "demo-project"], &cache(&["1", "2"], readable));
         assert!(plan.steps.is_empty() && is(&plan, ConditionType::UpToDate), "{readable}: {:?}", notes(&plan));
     }
-    assert_eq!(edited(&["a", "b"], &world(&["1", "2"], "a")).status.shared_with, ["a", "2"]);
+    assert_eq!(edited(&["a", "b"], &cache(&["1", "2"], "a")).status.shared_with, ["a", "2"]);
 }
 
 #[test]
 fn without_the_field_the_sharing_is_left_alone_and_an_empty_list_ends_it() {
-    assert_eq!(verbs(&first_pass(&immediate(), &world(&["1", "2"], ""))), "");
-    assert_eq!(notes(&edited(&[], &world(&["1", "2"], ""))), ["no longer sharing v6e with 1, 2"]);
+    assert_eq!(verbs(&first_pass(&immediate(), &cache(&["1", "2"], ""))), "");
+    assert_eq!(notes(&edited(&[], &cache(&["1", "2"], ""))), ["no longer sharing v6e with 1, 2"]);
 }
 
 #[test]
 fn a_swap_adds_before_it_removes() {
-    assert_eq!(notes(&edited(&["a", "c"], &world(&["1", "2"], "abc"))), ["sharing v6e with c"]);
-    assert_eq!(notes(&edited(&["a", "c"], &world(&["1", "2", "3"], "abc"))), ["no longer sharing v6e with 2"]);
+    assert_eq!(notes(&edited(&["a", "c"], &cache(&["1", "2"], "abc"))), ["sharing v6e with c"]);
+    assert_eq!(notes(&edited(&["a", "c"], &cache(&["1", "2", "3"], "abc"))), ["no longer sharing v6e with 2"]);
 }
 
 #[test]
 fn an_id_that_cannot_be_read_is_sent_once_and_costs_no_project_its_access() {
     let spec = sharing(&["a", "c"]);
-    let sent = edited(&["a", "c"], &world(&["1", "2"], ""));
+    let sent = edited(&["a", "c"], &cache(&["1", "2"], ""));
     assert_eq!(verbs(&sent), "Share");
-    let next = pass_over(&after(&sent, &spec), &world(&["1", "2", "3"], ""));
+    let next = reconcile(&after(&sent, &spec), &cache(&["1", "2", "3"], ""));
     let doubt = next.status.summary.condition(ConditionType::UpToDate).unwrap();
     assert!(next.steps.is_empty() && doubt.message.contains("write project numbers"), "{doubt:?}");
 }
 
 #[test]
 fn a_project_whose_number_was_known_is_removed_beside_one_that_cannot_be_read() {
-    assert_eq!(notes(&edited(&["a"], &world(&["1", "2"], "b"))), ["no longer sharing v6e with 2"]);
+    assert_eq!(notes(&edited(&["a"], &cache(&["1", "2"], "b"))), ["no longer sharing v6e with 2"]);
 }
 
 #[test]
 fn a_project_that_someone_removed_is_added_again() {
     for readable in ["ab", ""] {
-        assert_eq!(verbs(&edited(&["a", "b"], &world(&["1"], readable))), "Share", "{readable}");
+        assert_eq!(verbs(&edited(&["a", "b"], &cache(&["1"], readable))), "Share", "{readable}");
     }
 }
 
 #[test]
 fn one_project_under_both_spellings_is_no_loop() {
-    assert_eq!(verbs(&edited(&["a", "b", "1"], &world(&["1", "2"], ""))), "");
+    assert_eq!(verbs(&edited(&["a", "b", "1"], &cache(&["1", "2"], ""))), "");
 }

@@ -12,8 +12,8 @@ use super::layout::{self, Entry};
 use crate::kinds::slice::goal::Goal;
 use crate::kinds::slice::health::Health;
 use crate::kinds::slice::live::Live;
-use crate::kinds::slice::status::{self, State};
-use crate::pass::{Blocker, Halt, Look, Pass};
+use crate::kinds::slice::status::{self, SliceState};
+use crate::reconcile::{Blocker, Context, Halt, Input};
 
 /// How long before Google deletes VMs, at the end of a run or a reservation, their template's disks are saved.
 const NOTICE: SignedDuration = SignedDuration::from_hours(1);
@@ -39,32 +39,32 @@ pub(in crate::kinds::slice) struct Attachments {
 
 impl Attachments {
     pub(in crate::kinds::slice) fn observe(
-        pass: &Pass<TpuSlice>,
+        input: &Input<TpuSlice>,
         goal: &Goal,
         (index, live): (usize, &Live),
         inventory: &mut Inventory,
-        look: &Look,
+        ctx: &Context,
     ) -> Result<Self, Halt> {
         let entries = layout::as_built(&goal.vm, &live.template, live.made && live.made_template);
         let mut found = Self { entries: entries.clone(), ..Self::default() };
-        let is_offline = look.world().is_offline();
+        let is_offline = ctx.cache().is_offline();
         if entries.is_empty() || (live.vm_count() == 0 && !is_offline) {
             return Ok(found);
         }
-        let reported = State::reported(pass, &live.id);
-        let is_new = reported.is_some_and(|state| !state.had_vms());
+        let reported = SliceState::reported(input, &live.id);
+        let is_new = reported.is_some_and(|slice_state| !slice_state.had_vms());
         let from_template = entries.iter().any(|entry| entry.in_template);
         let is_listed = live.vms.len() >= live.vm_count() as usize && !(is_new && live.vms_lag);
         if !is_listed && !is_offline {
-            (found.at_risk, found.incomplete) = (from_template, !reported.is_some_and(State::is_active));
+            (found.at_risk, found.incomplete) = (from_template, !reported.is_some_and(SliceState::is_active));
             for vms in live.zones().iter().map(|zone| Collection::instances(&goal.project, zone)) {
-                look.world().expect_change(&vms);
-                found.obstacle = Halt::tolerate(look.children::<Instance>(&vms, live.id.name()))?.err();
+                ctx.cache().expect_change(&vms);
+                found.obstacle = Halt::tolerate(ctx.children::<Instance>(&vms, live.id.name()))?.err();
             }
             return Ok(found);
         }
         let Some(zone) = &live.zone else { return Ok(found) };
-        inventory.read(pass, zone, look)?;
+        inventory.read(input, zone, ctx)?;
         let disks = match inventory.zones.get(zone) {
             Some(Ok(disks)) => disks,
             unread => {
@@ -79,11 +79,11 @@ impl Attachments {
         let end = vm_ends.chain(live.supply.as_ref().and_then(|supply| supply.end())).min();
         let rescue_at = end.and_then(|end| end.checked_sub(NOTICE).ok());
         // Once a VM is missing, only the last status says which worker each of the others is.
-        let is_urgent = rescue_at.is_some_and(|time| time <= pass.now)
+        let is_urgent = rescue_at.is_some_and(|time| time <= input.now)
             || disks.of_replica(index).next().is_some()
             || (matches!(live.health, Health::Failed(_)) && live.vms.len() < live.shape.hosts() as usize);
-        let mut check = Check { pass, goal, live, zone, disks, is_new, is_urgent, found };
-        let listed = status::reported(pass, &live.id).map_or(&[][..], |slice| &slice.hosts);
+        let mut check = Check { input, goal, live, zone, disks, is_new, is_urgent, found };
+        let listed = status::reported(input, &live.id).map_or(&[][..], |slice| &slice.hosts);
         let workers = workers(live, index, disks, listed);
         for entry in &entries {
             let slot = |worker| Slot { replica: index, worker, device: entry.device.clone() };
@@ -93,7 +93,7 @@ impl Attachments {
             }
         }
         let mut found = check.found;
-        found.rescue_at = rescue_at.filter(|time| found.at_risk && *time > pass.now);
+        found.rescue_at = rescue_at.filter(|time| found.at_risk && *time > input.now);
         let has_left = |disk: &Disk, vm: &Instance| {
             disk.users.iter().any(|user| last_segment(user) == vm.name)
                 && vm.disks.iter().all(|it| last_segment(&it.source) != disk.name)
@@ -101,7 +101,7 @@ impl Attachments {
         let mut spares = disks.ours.values().filter(|disk| Slot::of(disk).is_none());
         // A list that still shows a blank disk as attached would keep it from being deleted.
         if found.incomplete || spares.any(|disk| live.vms.iter().any(|vm| has_left(disk, vm))) {
-            look.world().expect_change(&Collection::disks(&goal.project, zone));
+            ctx.cache().expect_change(&Collection::disks(&goal.project, zone));
         }
         Ok(found)
     }
@@ -132,7 +132,7 @@ fn workers<'a>(live: &'a Live, index: usize, disks: &ZoneDisks, listed: &[HostSt
 }
 
 struct Check<'a> {
-    pass: &'a Pass<'a, TpuSlice>,
+    input: &'a Input<'a, TpuSlice>,
     goal: &'a Goal,
     live: &'a Live,
     zone: &'a Zone,
@@ -174,7 +174,7 @@ impl Check<'_> {
     fn usable_disk(&mut self, slot: &Slot, entry: &Entry) -> Option<ResourceId> {
         let (size, found) = (entry.size_gb, &mut self.found);
         let Some(disk) = self.disks.slots.get(slot) else {
-            let write = slot.insert(self.pass, self.goal, entry, &self.live.shape, self.zone);
+            let write = slot.insert(self.input, self.goal, entry, &self.live.shape, self.zone);
             let name = write.target.name().to_owned();
             if self.disks.named(&name).is_some() {
                 let conflict = Blocker::new(Cause::NameConflict, format!("{} is not this object's", write.target));
@@ -236,7 +236,7 @@ impl Check<'_> {
 
     fn mark(&self, disk: &Disk, slot: Option<&Slot>) -> Task {
         let id = Collection::disks(&self.goal.project, self.zone).id(&disk.name);
-        let labels = inventory::labels_to_own(self.pass, disk, slot, !self.live.made);
+        let labels = inventory::labels_to_own(self.input, disk, slot, !self.live.made);
         (Write::label_disk(&id, &labels, &disk.label_fingerprint), format!("marking disk {}", disk.name))
     }
 }

@@ -1,4 +1,4 @@
-//! The disks that an object has. Each says itself whose it is and which worker's, so the record lists none.
+//! The disks that an object has. Each says itself whose it is and which worker's, so the state lists none.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::catalog::Shape;
 use crate::kinds::slice::goal::{Choice, Goal};
 use crate::kinds::slice::offer::Offer;
 use crate::ownership::{Mark, NameRule, digest, note};
-use crate::pass::{Blocker, Halt, Look, Pass, Removal};
+use crate::reconcile::{Blocker, Context, Halt, Input, Removal};
 
 const LABEL_PREFIX: &str = "slicekeeper-";
 const SLOT_KEYS: [&str; 3] = ["replica", "worker", "device"];
@@ -48,22 +48,22 @@ impl Slot {
     /// The write that makes this slot's disk.
     pub(super) fn insert(
         &self,
-        pass: &Pass<TpuSlice>,
+        input: &Input<TpuSlice>,
         goal: &Goal,
         entry: &Entry,
         shape: &Shape,
         zone: &Zone,
     ) -> Write {
         // An object that takes over the name of a group must not meet the disks that another left behind.
-        let unique = digest(&(&pass.key.namespace, &pass.key.name, &self.device), 8);
+        let unique = digest(&(&input.key.namespace, &input.key.name, &self.device), 8);
         let group = NameRule::COMPUTE.replica(&goal.name, self.replica);
         let name = NameRule::COMPUTE.suffixed(&group, &format!("w{}-{unique}", self.worker));
         let disk_type = if entry.disk_type.is_empty() { shape.default_disk_type() } else { &entry.disk_type };
         let slice = Mark::slice_note(&goal.name);
         let notes: String = self.fields().chain([slice]).map(|(key, value)| format!(" {key}={value}")).collect();
         let disk = Disk {
-            description: format!("{}{notes}", pass.mark().description()),
-            labels: marks(pass).into_iter().chain(self.labels()).collect(),
+            description: format!("{}{notes}", input.mark().description()),
+            labels: marks(input).into_iter().chain(self.labels()).collect(),
             size_gb: Int64::from(entry.size_gb),
             r#type: format!("projects/{}/zones/{zone}/diskTypes/{disk_type}", goal.project),
             ..Disk::default()
@@ -72,16 +72,16 @@ impl Slot {
     }
 }
 
-fn marks(pass: &Pass<TpuSlice>) -> Labels {
-    let (mut labels, (key, slice)) = (pass.mark().labels(), Mark::slice_note(&pass.naming.resource_name));
+fn marks(input: &Input<TpuSlice>) -> Labels {
+    let (mut labels, (key, slice)) = (input.mark().labels(), Mark::slice_note(&input.naming.resource_name));
     labels.insert(format!("{LABEL_PREFIX}{key}"), slice);
     labels
 }
 
 /// The labels with which a disk that was made otherwise becomes this object's. Without a slot it is only a spare.
-pub(super) fn labels_to_own(pass: &Pass<TpuSlice>, disk: &Disk, slot: Option<&Slot>, adopted: bool) -> Labels {
+pub(super) fn labels_to_own(input: &Input<TpuSlice>, disk: &Disk, slot: Option<&Slot>, adopted: bool) -> Labels {
     let mut labels = disk.labels.clone();
-    labels.extend(marks(pass));
+    labels.extend(marks(input));
     labels.extend(slot.into_iter().flat_map(Slot::labels));
     labels.extend(adopted.then(|| (ADOPTED_LABEL.to_owned(), "true".to_owned())));
     labels
@@ -99,10 +99,10 @@ pub(super) struct ZoneDisks {
 }
 
 impl ZoneDisks {
-    fn read(collection: &Collection, look: &Look) -> Result<Self, Halt> {
-        let mut all = look.list_shared(collection)?;
+    fn read(collection: &Collection, ctx: &Context) -> Result<Self, Halt> {
+        let mut all = ctx.list_shared(collection)?;
         all.sort_by(|a, b| a.name().cmp(b.name()));
-        let mut ours: Vec<_> = all.iter().filter(|it| look.bears_mark(it)).filter_map(|it| Disk::of(it)).collect();
+        let mut ours: Vec<_> = all.iter().filter(|it| ctx.bears_mark(it)).filter_map(|it| Disk::of(it)).collect();
         ours.sort_by_key(|disk| std::cmp::Reverse(disk.creation_timestamp));
         let slots = ours.iter().filter_map(|disk| Some((Slot::of(disk)?, (*disk).clone()))).collect();
         let ours = ours.into_iter().map(|disk| (disk.name.clone(), disk.clone())).collect();
@@ -131,28 +131,28 @@ pub(in crate::kinds::slice) struct Inventory {
 impl Inventory {
     /// `has_history` says that the object has other resources, which an earlier spec with disks may have made.
     pub(in crate::kinds::slice) fn take(
-        pass: &Pass<TpuSlice>,
+        input: &Input<TpuSlice>,
         goal: &Goal,
         has_history: bool,
-        look: &Look,
+        ctx: &Context,
     ) -> Result<Self, Halt> {
-        let (mut inventory, mut zones) = (Self::default(), reported_zones(pass));
+        let (mut inventory, mut zones) = (Self::default(), reported_zones(input));
         let keeps = !layout::kept(&goal.vm).is_empty();
         zones.extend(goal.first.scope.zone().filter(|_| keeps).cloned());
-        if (keeps && pass.must_search()) || (has_history && !pass.record.surveyed) {
-            match Halt::tolerate(look.marked(&pass.project, &[ResourceKind::Disk]))? {
+        if (keeps && input.must_search()) || (has_history && !input.stored.discovered) {
+            match Halt::tolerate(ctx.marked(&input.project, &[ResourceKind::Disk]))? {
                 Ok(ids) => zones.extend(ids.iter().filter_map(|id| id.scope().zone().cloned())),
-                Err(blocker) if blocker.is_inconclusive() => return Err(Halt::Blind(blocker)),
+                Err(blocker) if blocker.is_inconclusive() => return Err(Halt::Unobserved(blocker)),
                 Err(blocker) => inventory.unsearched = Some(blocker),
             }
         }
-        zones.iter().try_for_each(|zone| inventory.read(pass, zone, look))?;
+        zones.iter().try_for_each(|zone| inventory.read(input, zone, ctx))?;
         Ok(inventory)
     }
 
-    pub(super) fn read(&mut self, pass: &Pass<TpuSlice>, zone: &Zone, look: &Look) -> Result<(), Halt> {
+    pub(super) fn read(&mut self, input: &Input<TpuSlice>, zone: &Zone, ctx: &Context) -> Result<(), Halt> {
         if !self.zones.contains_key(zone) {
-            let disks = Halt::tolerate(ZoneDisks::read(&Collection::disks(&pass.project, zone), look))?;
+            let disks = Halt::tolerate(ZoneDisks::read(&Collection::disks(&input.project, zone), ctx))?;
             self.zones.insert(zone.clone(), disks);
         }
         Ok(())
@@ -199,32 +199,32 @@ impl Inventory {
     }
 }
 
-fn reported_zones(pass: &Pass<TpuSlice>) -> BTreeSet<Zone> {
-    pass.object.status.iter().flat_map(|status| &status.data_disks).filter_map(|it| it.zone.parse().ok()).collect()
+fn reported_zones(input: &Input<TpuSlice>) -> BTreeSet<Zone> {
+    input.object.status.iter().flat_map(|status| &status.data_disks).filter_map(|it| it.zone.parse().ok()).collect()
 }
 
 /// The disks of a deleted object. It always searches, since a disk can outlast every other trace of the spec that made it.
-pub(in crate::kinds::slice) fn remains(pass: &Pass<TpuSlice>, look: &Look) -> Result<Vec<ResourceId>, Halt> {
-    let keeps = pass.object.spec.vm.as_ref().is_some_and(|vm| !layout::kept(vm).is_empty());
-    let mut zones = reported_zones(pass);
-    let mut ids = match look.marked(&pass.project, &[ResourceKind::Disk]) {
+pub(in crate::kinds::slice) fn remains(input: &Input<TpuSlice>, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+    let keeps = input.object.spec.vm.as_ref().is_some_and(|vm| !layout::kept(vm).is_empty());
+    let mut zones = reported_zones(input);
+    let mut ids = match ctx.marked(&input.project, &[ResourceKind::Disk]) {
         // A role that may not list disks holds up no object that shows no sign of any.
-        Err(Halt::Blind(blocker)) if !blocker.is_inconclusive() && !keeps && zones.is_empty() => Vec::new(),
+        Err(Halt::Unobserved(blocker)) if !blocker.is_inconclusive() && !keeps && zones.is_empty() => Vec::new(),
         found => found?,
     };
     // A zone's own list knows of a disk that was made a moment ago.
-    let slices = pass.object.status.iter().flat_map(|status| &status.slices).filter(|_| keeps);
+    let slices = input.object.status.iter().flat_map(|status| &status.slices).filter(|_| keeps);
     zones.extend(slices.filter_map(|slice| slice.zone.as_ref()?.parse::<Zone>().ok()));
-    for collection in zones.iter().map(|zone| Collection::disks(&pass.project, zone)) {
-        ids.extend(ZoneDisks::read(&collection, look)?.ours.keys().map(|name| collection.id(name)));
+    for collection in zones.iter().map(|zone| Collection::disks(&input.project, zone)) {
+        ids.extend(ZoneDisks::read(&collection, ctx)?.ours.keys().map(|name| collection.id(name)));
     }
     Ok(ids)
 }
 
 /// How a deleted object's disk goes, once its `deletionPolicy` lets what it made go.
-pub(in crate::kinds::slice) fn removal(pass: &Pass<TpuSlice>, id: &ResourceId, disk: &Disk) -> Removal {
-    let stays_with_its_group = !disk.users.is_empty() && !pass.record.adopted.is_empty();
-    if (disk.labels.contains_key(ADOPTED_LABEL) || stays_with_its_group) && !pass.may_delete_adopted() {
+pub(in crate::kinds::slice) fn removal(input: &Input<TpuSlice>, id: &ResourceId, disk: &Disk) -> Removal {
+    let stays_with_its_group = !disk.users.is_empty() && !input.stored.adopted.is_empty();
+    if (disk.labels.contains_key(ADOPTED_LABEL) || stays_with_its_group) && !input.may_delete_adopted() {
         let why = "it belongs to an adopted group and deletionPolicy is not Delete, and billing for it goes on";
         return Removal::Leave(why.to_owned());
     }

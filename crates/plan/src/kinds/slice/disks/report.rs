@@ -8,12 +8,12 @@ use super::inventory::{Slot, ZoneDisks};
 use super::layout::{self, Entry};
 use crate::kinds::slice::goal::Goal;
 use crate::kinds::slice::observe::Observed;
-use crate::pass::{Decision, Pass};
+use crate::reconcile::{Decision, Input};
 
 const MOST_NAMES: usize = 4;
 
 pub(in crate::kinds::slice) fn report(
-    pass: &Pass<TpuSlice>,
+    input: &Input<TpuSlice>,
     goal: &Goal,
     observed: &Observed,
     decision: &mut Decision<TpuSlice>,
@@ -24,7 +24,7 @@ pub(in crate::kinds::slice) fn report(
             Ok(disks) => of_zone(goal, &kept, observed, (zone, disks), &mut decision.warnings),
             Err(blocker) => {
                 decision.warnings.push(format!("vm.dataDisks: {}", blocker.message));
-                let mut before = pass.object.status.iter().flat_map(|status| &status.data_disks);
+                let mut before = input.object.status.iter().flat_map(|status| &status.data_disks);
                 before.find(|it| it.zone == zone.as_str()).cloned().unwrap_or_default()
             }
         };

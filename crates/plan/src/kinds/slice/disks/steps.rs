@@ -11,50 +11,50 @@ use crate::kinds::slice::goal::Goal;
 use crate::kinds::slice::life::Life;
 use crate::kinds::slice::live::Live;
 use crate::kinds::slice::observe::{Observed, Replica};
-use crate::kinds::slice::status::State;
-use crate::pass::{Blocker, Decision, Outcome, Pass, Purpose};
+use crate::kinds::slice::status::SliceState;
+use crate::reconcile::{Blocker, Decision, Input, Outcome, Purpose};
 
-/// Each write is noted in the record, which has to stay small.
+/// Each write is noted in the state, which has to stay small.
 const MOST_WRITES: usize = 64;
 /// A template's disk that made way this soon holds nothing. One that had longer is kept, and reported.
 const BLANK_FOR: SignedDuration = SignedDuration::from_mins(15);
 
 impl Life<'_> {
     /// A slice is not Ready until every worker has its disks.
-    pub(in crate::kinds::slice) fn await_disks(&self, live: &Live) -> Option<(State, Outcome)> {
+    pub(in crate::kinds::slice) fn await_disks(&self, live: &Live) -> Option<(SliceState, Outcome)> {
         let disks = self.observed.attachments.get(&live.id).filter(|disks| disks.incomplete)?;
-        let was_active = State::reported(self.pass, &live.id).is_some_and(State::is_active);
+        let was_active = SliceState::reported(self.input, &live.id).is_some_and(SliceState::is_active);
         let outcome =
-            match disks.obstacle.clone().or_else(|| disks.due.iter().find_map(|task| refusal(self.pass, task))) {
+            match disks.obstacle.clone().or_else(|| disks.due.iter().find_map(|task| refusal(self.input, task))) {
                 Some(obstacle) => Outcome::Blocked(obstacle),
                 None if was_active => Outcome::Working(format!("attaching the data disks of {}", live.id.name())),
                 None => self.provisioning(),
             };
-        Some((if was_active { State::active(live) } else { self.arriving(live) }, outcome))
+        Some((if was_active { SliceState::active(live) } else { self.arriving(live) }, outcome))
     }
 }
 
 /// Returns what keeps the object from giving up VMs.
 pub(in crate::kinds::slice) fn add_steps(
-    pass: &Pass<TpuSlice>,
+    input: &Input<TpuSlice>,
     goal: &Goal,
     observed: &Observed,
     decision: &mut Decision<TpuSlice>,
 ) -> Option<Blocker> {
     for replica in observed.replicas.iter().filter(|replica| strands_its_disks(replica, observed)) {
-        rebuild_instead_of_filling(pass, replica, decision);
+        rebuild_instead_of_filling(input, replica, decision);
     }
     let owned = observed.replicas.iter().filter_map(|replica| replica.site.owned());
     let (mut tasks, mut obstacle) = (Vec::new(), None);
     for live in owned.chain(observed.surplus.iter().map(|(_, live)| live)) {
         let Some(disks) = observed.attachments.get(&live.id) else { continue };
-        // Only the record says that a group was adopted, so a policy can stop what is done for one.
+        // Only the state says that a group was adopted, so a policy can stop what is done for one.
         let purpose = if live.made { Purpose::Complete } else { Purpose::Rebuild };
         // Whatever is written to a group that has VMs takes them away.
         let is_going = decision.steps.iter().any(|step| step.write.target == live.id);
         if is_going && disks.at_risk {
             decision.steps.retain(|step| step.write.target != live.id);
-            let refusal = disks.due.iter().chain(&disks.rescue).find_map(|task| refusal(pass, task));
+            let refusal = disks.due.iter().chain(&disks.rescue).find_map(|task| refusal(input, task));
             obstacle = obstacle.or(disks.obstacle.clone()).or(refusal);
             tasks.extend(disks.rescue.iter().map(|task| (purpose, task.clone())));
         }
@@ -82,8 +82,8 @@ pub(in crate::kinds::slice) fn add_steps(
     })
 }
 
-fn refusal(pass: &Pass<TpuSlice>, (write, _): &Task) -> Option<Blocker> {
-    pass.failure(&write.target).map(|failure| failure.blocker(&write.target)).filter(|blocker| !blocker.is_passing())
+fn refusal(input: &Input<TpuSlice>, (write, _): &Task) -> Option<Blocker> {
+    input.failure(&write.target).map(|failure| failure.blocker(&write.target)).filter(|blocker| !blocker.is_passing())
 }
 
 fn is_discarded_blank(disk: &Disk) -> bool {
@@ -101,10 +101,10 @@ fn strands_its_disks(replica: &Replica, observed: &Observed) -> bool {
 }
 
 /// Deletes an empty group that was to be filled, so that it is built anew, provided that this changes nothing else and is sure to be allowed.
-fn rebuild_instead_of_filling(pass: &Pass<TpuSlice>, replica: &Replica, decision: &mut Decision<TpuSlice>) {
+fn rebuild_instead_of_filling(input: &Input<TpuSlice>, replica: &Replica, decision: &mut Decision<TpuSlice>) {
     let Some(live) = replica.site.owned().filter(|live| live.made && live.group.size() == 0) else { return };
-    let policy = pass.object.status.as_ref().and_then(|it| it.summary.condition(ConditionType::WithinPolicy));
-    let is_allowed = pass.may_acquire() && policy.is_none_or(|it| it.status != ConditionStatus::False);
+    let policy = input.object.status.as_ref().and_then(|it| it.summary.condition(ConditionType::WithinPolicy));
+    let is_allowed = input.may_acquire() && policy.is_none_or(|it| it.status != ConditionStatus::False);
     if !is_allowed || !replica.differences.is_empty() || replica.preflight().is_err() {
         return;
     }

@@ -6,8 +6,8 @@ use slicekeeper_wire::compute::InstanceTemplate;
 use slicekeeper_wire::{Resource, ResourceId, ResourceKind, Typed, Verb};
 
 use super::layout;
-use crate::pass::{Plan, Snapshot, dry_run};
-use crate::testing::{installation, now, object, pass_over};
+use crate::reconcile::{Plan, Snapshot, dry_run};
+use crate::testing::{installation, now, object, reconcile};
 
 const ZONE: &str = "projects/demo-project/zones/us-east5-b";
 const VMS: [&str; 4] = ["a", "b", "c", "d"];
@@ -25,15 +25,15 @@ fn data(scratch: Option<bool>) -> TpuSlice {
     slice(&json!([{"sizeGb": 10, "deviceName": "data", "scratch": scratch}]), &json!({}))
 }
 
-fn put(world: &mut Snapshot, path: &str, mut resource: Value) {
+fn put(cache: &mut Snapshot, path: &str, mut resource: Value) {
     let id: ResourceId = path.parse().unwrap();
     (resource["name"], resource["selfLink"]) = (id.name().into(), path.into());
-    world.insert(&id, Resource::parse(id.collection(), resource).unwrap());
+    cache.insert(&id, Resource::parse(id.collection(), resource).unwrap());
 }
 
 /// All that `slice` asks for, running, with what `vm` adds to each VM.
 fn running(slice: &TpuSlice, vm: impl Fn(&str, &mut Value)) -> Snapshot {
-    let mut world = Snapshot::default();
+    let mut cache = Snapshot::default();
     for write in dry_run(slice, &installation(), Snapshot { offline: true, ..Snapshot::default() }, now()).unwrap().1 {
         let mut body = write.request.body.unwrap();
         if write.target.kind() == ResourceKind::InstanceGroupManager {
@@ -41,45 +41,45 @@ fn running(slice: &TpuSlice, vm: impl Fn(&str, &mut Value)) -> Snapshot {
             body["status"] =
                 json!({"appliedAcceleratorTopologies": topologies, "currentInstanceStatuses": {"running": 4}});
         }
-        put(&mut world, &write.target.to_string(), body);
+        put(&mut cache, &write.target.to_string(), body);
     }
     for name in VMS {
         let items = json!([{"key": "created-by", "value": format!("{ZONE}/instanceGroupManagers/s")}]);
         let mut body = json!({"status": "RUNNING", "metadata": {"items": items}});
         vm(name, &mut body);
-        put(&mut world, &format!("{ZONE}/instances/{name}"), body);
+        put(&mut cache, &format!("{ZONE}/instances/{name}"), body);
     }
-    world
+    cache
 }
 
 /// VMs whose template gave them their disks.
 fn with_template_disks(vm: impl Fn(&mut Value)) -> Snapshot {
-    let mut world = running(&data(Some(true)), |name, body| {
+    let mut cache = running(&data(Some(true)), |name, body| {
         body["disks"] = json!([{"deviceName": "data", "autoDelete": true, "source": format!("{ZONE}/disks/{name}-1")}]);
         vm(body);
     });
     for name in VMS {
-        put(&mut world, &format!("{ZONE}/disks/{name}-1"), json!({"users": [format!("{ZONE}/instances/{name}")]}));
+        put(&mut cache, &format!("{ZONE}/disks/{name}-1"), json!({"users": [format!("{ZONE}/instances/{name}")]}));
     }
-    world
+    cache
 }
 
 fn verbs(plan: &Plan<TpuSlice>) -> Vec<(Verb, ResourceKind)> {
     plan.steps.iter().map(|step| (step.write.verb, step.write.target.kind())).collect()
 }
 
-fn template(world: &Snapshot) -> &InstanceTemplate {
-    world.resources.values().find_map(|resource| InstanceTemplate::of(resource)).unwrap()
+fn template(cache: &Snapshot) -> &InstanceTemplate {
+    cache.resources.values().find_map(|resource| InstanceTemplate::of(resource)).unwrap()
 }
 
 #[test]
 fn a_disk_follows_googles_number_of_the_worker_and_not_the_name_of_the_vm() {
-    let world = running(&data(None), |name, body| {
+    let cache = running(&data(None), |name, body| {
         let number = VMS.iter().rev().position(|it| *it == name).unwrap().to_string();
         body["metadata"]["items"].as_array_mut().unwrap().push(json!({"key": "agent-worker-number", "value": number}));
     });
 
-    let plan = pass_over(&data(None), &world);
+    let plan = reconcile(&data(None), &cache);
 
     let notes: Vec<_> = plan.steps.iter().map(|step| &step.note).collect();
     assert_eq!(notes.len(), 4);
@@ -87,18 +87,18 @@ fn a_disk_follows_googles_number_of_the_worker_and_not_the_name_of_the_vm() {
         assert!(note.contains(&format!("disk s-w{worker}-")) && note.contains(&format!("to {vm} as data")), "{note}");
     }
     assert!(!plan.status.summary.is_true(ConditionType::Ready));
-    assert!(plan.record.resources.iter().all(|id| id.kind() != ResourceKind::Disk));
+    assert!(plan.stored.resources.iter().all(|id| id.kind() != ResourceKind::Disk));
 }
 
 #[test]
 fn the_disks_that_stay_in_a_template_keep_their_device_names() {
     let disks = json!([{"sizeGb": 10}, {"sizeGb": 20, "scratch": true}, {"source": "corpus", "readOnly": true}]);
-    let world = running(&slice(&disks, &json!({})), |_, _| {});
+    let cache = running(&slice(&disks, &json!({})), |_, _| {});
 
-    let devices: Vec<_> = template(&world).properties.disks.iter().map(|disk| disk.device_name.as_str()).collect();
+    let devices: Vec<_> = template(&cache).properties.disks.iter().map(|disk| disk.device_name.as_str()).collect();
 
     assert_eq!(devices, ["", "persistent-disk-2", "persistent-disk-3"]);
-    let whole = layout::whole(template(&world));
+    let whole = layout::whole(template(&cache));
     assert_eq!((whole.disks.len(), whole.metadata.items[0].value.expose()), (4, "train"));
 }
 
@@ -125,20 +125,20 @@ fn a_startup_script_of_any_interpreter_runs_once_its_disks_are_there() {
 #[test]
 fn a_templates_disks_are_saved_only_when_their_vms_are_about_to_go_or_the_spec_asks() {
     let marking = [(Verb::Update, ResourceKind::Disk); 4];
-    let world = with_template_disks(|_| {});
-    let at_rest = pass_over(&data(None), &world);
+    let cache = with_template_disks(|_| {});
+    let at_rest = reconcile(&data(None), &cache);
     assert!(at_rest.steps.is_empty() && at_rest.status.summary.is_true(ConditionType::UpToDate));
-    assert_eq!(verbs(&pass_over(&data(Some(false)), &world)), marking);
+    assert_eq!(verbs(&reconcile(&data(Some(false)), &cache)), marking);
 
     let mut scaled_in = data(None);
     scaled_in.spec.replicas = 0;
-    assert_eq!(verbs(&pass_over(&scaled_in, &world)), marking);
+    assert_eq!(verbs(&reconcile(&scaled_in, &cache)), marking);
     scaled_in.spec.vm = data(Some(true)).spec.vm;
-    assert_eq!(verbs(&pass_over(&scaled_in, &world)), [(Verb::Delete, ResourceKind::InstanceGroupManager)]);
+    assert_eq!(verbs(&reconcile(&scaled_in, &cache)), [(Verb::Delete, ResourceKind::InstanceGroupManager)]);
 
     let ending = |at: &'static str| {
         let end = json!({"scheduling": {"terminationTimestamp": at}});
-        pass_over(&data(None), &with_template_disks(|vm| vm["resourceStatus"] = end.clone()))
+        reconcile(&data(None), &with_template_disks(|vm| vm["resourceStatus"] = end.clone()))
     };
     assert_eq!(verbs(&ending("2027-01-04T12:30:00Z")), marking);
     let later = ending("2027-01-04T15:00:00Z");
@@ -147,12 +147,12 @@ fn a_templates_disks_are_saved_only_when_their_vms_are_about_to_go_or_the_spec_a
 
 #[test]
 fn vms_that_the_list_lacks_are_not_deleted_with_their_disks() {
-    let mut world = with_template_disks(|_| {});
-    world.resources.retain(|id, _| id.name() != "d");
+    let mut cache = with_template_disks(|_| {});
+    cache.resources.retain(|id, _| id.name() != "d");
     let mut scaled_in = data(None);
     scaled_in.spec.replicas = 0;
 
-    assert_eq!(verbs(&pass_over(&scaled_in, &world)), []);
+    assert_eq!(verbs(&reconcile(&scaled_in, &cache)), []);
 }
 
 #[test]
@@ -162,16 +162,16 @@ fn no_hardware_is_given_up_for_a_machine_that_cannot_have_the_disks() {
         &json!({"accelerator": "tpu-v5p-32", "updatePolicy": "Replace"}),
     );
 
-    let plan = pass_over(&edited, &running(&data(None), |_, _| {}));
+    let plan = reconcile(&edited, &running(&data(None), |_, _| {}));
 
     assert!(verbs(&plan).iter().all(|(verb, _)| *verb != Verb::Delete));
-    let fact = plan.status.summary.condition(ConditionType::UpToDate).unwrap();
-    assert!(fact.message.contains("does not take the type"), "{fact:?}");
+    let condition = plan.status.summary.condition(ConditionType::UpToDate).unwrap();
+    assert!(condition.message.contains("does not take the type"), "{condition:?}");
 }
 
 #[test]
 fn calling_a_kept_disk_scratch_is_an_edit() {
-    let plan = pass_over(&data(Some(true)), &running(&data(None), |_, _| {}));
+    let plan = reconcile(&data(Some(true)), &running(&data(None), |_, _| {}));
 
     assert!(plan.status.summary.condition(ConditionType::UpToDate).unwrap().message.contains("vm.dataDisks.scratch"));
 }
@@ -179,11 +179,11 @@ fn calling_a_kept_disk_scratch_is_an_edit() {
 #[test]
 fn the_unmarked_disk_of_another_namespaces_vm_is_denied_and_one_that_it_only_borrows_is_not() {
     for (auto_delete, cause) in [(true, Some(Cause::PolicyDenied)), (false, None)] {
-        let world = with_template_disks(|vm| vm["disks"][0]["autoDelete"] = auto_delete.into());
+        let cache = with_template_disks(|vm| vm["disks"][0]["autoDelete"] = auto_delete.into());
         let mut other = slice(&json!([{"source": "a-1", "readOnly": true}]), &json!({"resourceName": "other"}));
         other.metadata.namespace = Some("other".into());
 
-        let plan = pass_over(&other, &world);
+        let plan = reconcile(&other, &cache);
 
         assert_eq!(plan.status.summary.pending.map(|pending| pending.cause), cause);
     }
@@ -191,15 +191,15 @@ fn the_unmarked_disk_of_another_namespaces_vm_is_denied_and_one_that_it_only_bor
 
 #[test]
 fn a_deleted_object_leaves_the_disks_of_an_adopted_group_and_deletes_its_own() {
-    let mut world = running(&data(None), |_, _| {});
-    world.resources.retain(|id, _| id.kind() == ResourceKind::Disk);
-    let mut labels = json!(crate::ownership::Mark::new("test", &crate::pass::ObjectKey::of(&data(None))).labels());
+    let mut cache = running(&data(None), |_, _| {});
+    cache.resources.retain(|id, _| id.kind() == ResourceKind::Disk);
+    let mut labels = json!(crate::ownership::Mark::new("test", &crate::reconcile::ObjectKey::of(&data(None))).labels());
     labels["slicekeeper-adopted"] = "true".into();
-    put(&mut world, &format!("{ZONE}/disks/theirs"), json!({"labels": labels}));
+    put(&mut cache, &format!("{ZONE}/disks/theirs"), json!({"labels": labels}));
     let mut deleted = data(None);
     deleted.metadata.deletion_timestamp = Some(k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(now()));
 
-    let plan = pass_over(&deleted, &world);
+    let plan = reconcile(&deleted, &cache);
 
     assert_eq!(verbs(&plan), [(Verb::Delete, ResourceKind::Disk); 4]);
     assert!(plan.events.iter().any(|event| event.note.contains("disks/theirs stays")), "{:?}", plan.events);

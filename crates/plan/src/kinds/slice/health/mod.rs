@@ -10,7 +10,7 @@ use slicekeeper_wire::{ApiError, ResourceId};
 
 use super::offer::Terms;
 use crate::consumer::VmCounts;
-use crate::pass::Blocker;
+use crate::reconcile::Blocker;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Health {
@@ -45,7 +45,7 @@ impl Health {
     ) -> Self {
         let (vms, actions) = (VmCounts::of(group), &group.current_actions);
         let topology = group.status.applied_accelerator_topologies.first();
-        let state = topology.map(|topology| topology.state.clone()).unwrap_or_default();
+        let slice_state = topology.map(|topology| topology.state.clone()).unwrap_or_default();
         let in_bulk = group.status.bulk_instance_operation.as_ref().is_some_and(|bulk| bulk.in_progress);
         let creating = in_bulk || actions.creating > 0 || actions.creating_without_retries > 0;
         // Google may lower the target size when a VM goes, and what is left is no slice.
@@ -59,10 +59,10 @@ impl Health {
             let details = topology.and_then(|topology| topology.state_details.api_error());
             let blocker = Blocker::new(cause, format!("{} {what}", id.name()));
             details.iter().flat_map(ApiError::all).fold(blocker, |blocker, error| {
-                blocker.evidence(id, error.code.clone().unwrap_or_else(|| state.to_string()), &error.message)
+                blocker.evidence(id, error.code.clone().unwrap_or_else(|| slice_state.to_string()), &error.message)
             })
         };
-        match &state {
+        match &slice_state {
             _ if group.size() == 0 && vms.total() == 0 && actions.deleting == 0 => Self::Empty,
             _ if group.size() == 0 || actions.deleting >= group.size() => Self::Draining,
             _ if creating && vms.total() == 0 => Self::Requested(bulk_error(id, group, terms)),

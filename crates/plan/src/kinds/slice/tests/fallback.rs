@@ -4,21 +4,21 @@ use jiff::SignedDuration;
 use slicekeeper_wire::{ApiError, Verb};
 
 use super::*;
-use crate::pass::{Failure, Plan, plan};
+use crate::reconcile::{Failure, Plan, plan};
 
 fn with_fallback(suspend: bool) -> Value {
     json!({"zone": "us-east5-b", "suspend": suspend, "fallback": [{"after": "30m", "capacity": {"spot": {}}}]})
 }
 
-/// A pass some minutes from now, in which Google has refused the group with `error`.
+/// A reconcile some minutes from now, in which Google has refused the group with `error`.
 fn refused(slice: &mut TpuSlice, minutes: i64, error: &ApiError) -> Plan<TpuSlice> {
-    let (installation, world, time) = (installation(), Snapshot::default(), now() + SignedDuration::from_mins(minutes));
-    let mut pass = Pass::new(&*slice, &installation, time).unwrap();
+    let (installation, cache, time) = (installation(), Snapshot::default(), now() + SignedDuration::from_mins(minutes));
+    let mut input = Input::new(&*slice, &installation, time).unwrap();
     let group = "projects/demo-project/zones/us-east5-b/instanceGroupManagers/s".parse().unwrap();
     let failure = Failure { verb: Verb::Create, error: error.clone(), attempts: 1, retry_at: time };
-    pass.flight.failures.insert(group, failure);
-    let plan = plan(&pass, &world, &world).unwrap();
-    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.into(), plan.record.to_annotation().unwrap())].into());
+    input.operations.failures.insert(group, failure);
+    let plan = plan(&input, &cache, &cache).unwrap();
+    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.into(), plan.stored.to_annotation().unwrap())].into());
     slice.status = Some(plan.status.clone());
     plan
 }

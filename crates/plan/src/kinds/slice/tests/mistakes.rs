@@ -13,24 +13,24 @@ fn failed(slice: &TpuSlice) -> Snapshot {
 #[test]
 fn no_mistake_pauses_a_repair() {
     let built = slice(&json!({}));
-    for mistake in [
+    for invalid_spec in [
         json!({"instanceNames": ["one"]}),
         json!({"capacity": {"flexStart": {"maxRunDuration": "8d"}}}),
         json!({"workloadPolicy": "projects/demo-project/regions/us-west1/resourcePolicies/far"}),
         json!({"instanceTemplate": "mine", "fallback": [{"after": "1m", "capacity": {"spot": {}}}]}),
         json!({"accelerator": "v6e-8", "workloadPolicy": "mine"}),
     ] {
-        let plan = pass_over(&edited(built.clone(), &granted(&built, |_, _| {}), &mistake), &failed(&built));
-        assert!(plan.status.summary.is_true(ConditionType::Stalled), "{mistake}");
-        assert_eq!(plan.steps.iter().map(|step| step.purpose).collect::<Vec<_>>(), [Purpose::Repair], "{mistake}");
+        let plan = reconcile(&edited(built.clone(), &granted(&built, |_, _| {}), &invalid_spec), &failed(&built));
+        assert!(plan.status.summary.is_true(ConditionType::Stalled), "{invalid_spec}");
+        assert_eq!(plan.steps.iter().map(|step| step.purpose).collect::<Vec<_>>(), [Purpose::Repair], "{invalid_spec}");
     }
 }
 
 #[test]
 fn the_record_holds_no_script_and_no_metadata_value() {
     let built = slice(&json!({"vm": {"startupScript": "hush", "metadata": {"token": "hush"}}}));
-    let record = pass_over(&built, &granted(&built, |_, _| {})).record.to_annotation().unwrap();
-    assert!(record.contains("tpu-v6e-16") && !record.contains("hush"), "{record}");
+    let stored = reconcile(&built, &granted(&built, |_, _| {})).stored.to_annotation().unwrap();
+    assert!(stored.contains("tpu-v6e-16") && !stored.contains("hush"), "{stored}");
 }
 
 #[test]
@@ -38,11 +38,11 @@ fn a_record_of_the_first_release_still_gets_a_slice_past_a_mistaken_accelerator(
     let built = slice(&json!({}));
     let mut slice = edited(built.clone(), &granted(&built, |_, _| {}), &json!({"accelerator": "tpu-v6e-12"}));
     let stored = slice.metadata.annotations.as_mut().unwrap().get_mut(names::RECORD_ANNOTATION).unwrap();
-    let mut record: Value = serde_json::from_str(stored).unwrap();
-    record["hardware"] = json!({"accelerator": "tpu-v6e-16"});
-    *stored = record.to_string();
+    let mut stored: Value = serde_json::from_str(stored).unwrap();
+    stored["hardware"] = json!({"accelerator": "tpu-v6e-16"});
+    *stored = stored.to_string();
 
-    assert_eq!(pass_over(&slice, &failed(&built)).steps.len(), 1);
+    assert_eq!(reconcile(&slice, &failed(&built)).steps.len(), 1);
 }
 
 #[test]
@@ -55,9 +55,9 @@ fn a_field_that_has_no_effect_is_named_in_a_warning() {
         ("vm.imageProject", json!({"vm": {"image": image, "imageProject": "other-project"}})),
         ("templateScope", json!({"templateScope": "Regional", "instanceTemplate": "global/instanceTemplates/t"})),
     ] {
-        let warnings = pass_over(&slice(&fields), &Snapshot::default()).status.summary.warnings;
+        let warnings = reconcile(&slice(&fields), &Snapshot::default()).status.summary.warnings;
         assert!(warnings.iter().any(|it| it.starts_with(&format!("{field} has no effect"))), "{field}: {warnings:?}");
     }
     let queues = json!({"priority": 5, "fallback": [{"after": "1m", "capacity": {"reservation": "r"}}]});
-    assert_eq!(pass_over(&slice(&queues), &Snapshot::default()).status.summary.warnings, [""; 0]);
+    assert_eq!(reconcile(&slice(&queues), &Snapshot::default()).status.summary.warnings, [""; 0]);
 }

@@ -1,0 +1,176 @@
+//! Our writes to one object: its finalizer and record, its status, and Events about it. The spec is never written.
+//!
+//! Each write carries the `resourceVersion` that the reconcile saw, so a reconcile over a stale copy changes nothing.
+
+use std::marker::PhantomData;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Api;
+use kube::api::{ObjectMeta, Patch, PatchParams};
+use kube::core::PartialObjectMeta;
+use serde_json::{Value, json};
+use slicekeeper_api::names;
+use slicekeeper_plan::reconcile::{Event, ObjectKey, Purpose, Reconciler, Step, StoredState};
+
+use super::Controller;
+use crate::deadline::in_time;
+
+pub(super) struct ObjectWriter<'a, K> {
+    controller: &'a Controller,
+    pub(super) key: &'a ObjectKey,
+    pub(super) meta: &'a ObjectMeta,
+    /// The reconcile runs on a predecessor's status and record, so neither is stored yet.
+    pub(super) inherits: bool,
+    version: Option<String>,
+    kind: PhantomData<K>,
+}
+
+impl<'a, K: Reconciler> ObjectWriter<'a, K> {
+    pub(super) fn new(controller: &'a Controller, key: &'a ObjectKey, meta: &'a ObjectMeta) -> Self {
+        let mut object_state = controller.object_state(key);
+        if object_state.seen.0 != meta.uid {
+            (object_state.written, object_state.events, object_state.unstored, object_state.deletion) =
+                (None, Vec::new(), None, None);
+            object_state.searched = Default::default();
+        }
+        if (&object_state.seen.0, object_state.seen.1) != (&meta.uid, meta.generation) {
+            object_state.seen = (meta.uid.clone(), meta.generation);
+            object_state.writes.rest();
+        }
+        Self { controller, key, meta, inherits: false, version: meta.resource_version.clone(), kind: PhantomData }
+    }
+
+    /// The watch has not yet brought back our own last write.
+    pub(super) fn is_outdated(&self) -> bool {
+        self.controller
+            .object_state(self.key)
+            .written
+            .zip(number(&self.version))
+            .is_some_and(|(written, seen)| seen < written)
+    }
+
+    /// Nothing has changed since our own last write.
+    pub(super) fn is_reported(&self) -> bool {
+        self.controller.object_state(self.key).written.is_some_and(|written| Some(written) == number(&self.version))
+    }
+
+    pub(super) fn stored(&self) -> Option<&str> {
+        self.meta.annotations.as_ref()?.get(names::RECORD_ANNOTATION).map(String::as_str)
+    }
+
+    pub(super) fn has_finalizer(&self) -> bool {
+        self.meta.finalizers.iter().flatten().any(|finalizer| finalizer == names::FINALIZER)
+    }
+
+    /// Deleted, and held only by someone else's finalizer.
+    pub(super) fn is_released(&self) -> bool {
+        self.meta.deletion_timestamp.is_some() && !self.has_finalizer()
+    }
+
+    pub(super) async fn store_record(&mut self, stored: &StoredState<K::State>) -> kube::Result<()> {
+        let stored = stored.to_annotation().map_err(kube::Error::SerdeError)?;
+        let mut metadata = json!({"annotations": {names::RECORD_ANNOTATION: stored}});
+        if !self.has_finalizer() {
+            metadata["finalizers"] = self.with_finalizer();
+        }
+        self.patch_metadata(metadata).await?;
+        self.controller
+            .object_states
+            .lock()
+            .get_mut(self.key)
+            .into_iter()
+            .for_each(|object_state| object_state.searched.wrote(Some(&stored)));
+        Ok(())
+    }
+
+    pub(super) async fn add_finalizer(&mut self) -> kube::Result<()> {
+        self.patch_metadata(json!({"finalizers": self.with_finalizer()})).await
+    }
+
+    /// Whether the object is still as the reconcile saw it, for when no write can show that.
+    pub(super) async fn is_current(&self) -> kube::Result<bool> {
+        Ok(in_time(self.api().get(&self.key.name)).await?.metadata.resource_version == self.version)
+    }
+
+    pub(super) async fn release(&mut self) -> kube::Result<()> {
+        self.patch_metadata(json!({"finalizers": self.other_finalizers().collect::<Value>()})).await
+    }
+
+    /// Replaces the status whole, so that nothing of an earlier one is left.
+    pub(super) async fn report(&mut self, status: &K::Status) -> kube::Result<()> {
+        let operations = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": self.version},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+        let written = in_time(self.api().patch_status(&self.key.name, &params(), &patch)).await?;
+        self.note(written);
+        Ok(())
+    }
+
+    pub(super) fn publish(&self, events: impl IntoIterator<Item = Event>) {
+        events.into_iter().for_each(|event| self.controller.events.publish(self.reference(), event));
+    }
+
+    /// Publishes those that the last reconcile did not have.
+    pub(super) fn publish_new(&self, events: Vec<Event>) {
+        let mut object_states = self.controller.object_states.lock();
+        let before = object_states
+            .get_mut(self.key)
+            .map(|object_state| std::mem::replace(&mut object_state.events, events.clone()));
+        drop(object_states);
+        self.publish(events.into_iter().filter(|event| !before.iter().flatten().any(|old| old == event)));
+    }
+
+    pub(super) fn publish_step(&self, step: &Step) {
+        if step.purpose != Purpose::Prepare {
+            self.publish([Event::normal(step.write.verb, &step.note)]);
+        }
+    }
+
+    async fn patch_metadata(&mut self, mut metadata: Value) -> kube::Result<()> {
+        metadata["resourceVersion"] = json!(self.version);
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        let written = in_time(self.api().patch(&self.key.name, &params(), &patch)).await?;
+        self.note(written);
+        Ok(())
+    }
+
+    fn note(&mut self, written: PartialObjectMeta<K>) {
+        self.version = written.metadata.resource_version;
+        if let Some(object_state) = self.controller.object_states.lock().get_mut(self.key) {
+            object_state.written = number(&self.version);
+        }
+    }
+
+    fn with_finalizer(&self) -> Value {
+        self.other_finalizers().chain([names::FINALIZER]).collect()
+    }
+
+    fn other_finalizers(&self) -> impl Iterator<Item = &str> {
+        self.meta.finalizers.iter().flatten().map(String::as_str).filter(|finalizer| *finalizer != names::FINALIZER)
+    }
+
+    fn api(&self) -> Api<PartialObjectMeta<K>> {
+        Api::namespaced(self.controller.kube.clone(), &self.key.namespace)
+    }
+
+    fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(names::API_VERSION.to_owned()),
+            kind: Some(K::KIND.to_string()),
+            namespace: self.meta.namespace.clone(),
+            name: self.meta.name.clone(),
+            uid: self.meta.uid.clone(),
+            ..ObjectReference::default()
+        }
+    }
+}
+
+fn params() -> PatchParams {
+    PatchParams { field_manager: Some("slicekeeper".to_owned()), ..PatchParams::default() }
+}
+
+fn number(version: &Option<String>) -> Option<u64> {
+    version.as_ref()?.parse().ok()
+}
