@@ -181,7 +181,7 @@ mod tests {
     #[test]
     fn the_only_default_in_a_spec_is_the_one_that_scaling_needs() {
         let defaulted = paths(schemas("spec"), |_, schema| schema.get("default").is_some());
-        assert_eq!(defaulted, ["TpuSlice.replicas", "ReservedNodePool.replicas"]);
+        assert_eq!(defaulted, ["TpuSlice.replicas", "ReservedNodePool.replicas", "TpuNode.replicas"]);
     }
 
     #[test]

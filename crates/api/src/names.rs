@@ -8,11 +8,13 @@ pub const API_VERSION: &str = "slicekeeper.dev/v1alpha1";
 pub const FINALIZER: &str = "slicekeeper.dev/finalizer";
 /// Any new value asks for a fresh look now, and is echoed in `status.lastHandledReconcileAt`.
 pub const RECONCILE_AT_ANNOTATION: &str = "slicekeeper.dev/reconcile-at";
+/// Any new value rebuilds a consumer from its present spec, and is echoed in `status.lastHandledRebuildAt`.
+pub const REBUILD_AT_ANNOTATION: &str = "slicekeeper.dev/rebuild-at";
 /// `"true"` makes the admission policy refuse to delete the object.
 pub const PROTECT_ANNOTATION: &str = "slicekeeper.dev/protect";
 /// Names the object of the same kind and namespace whose hardware this one takes over.
 pub const MOVED_FROM_ANNOTATION: &str = "slicekeeper.dev/moved-from";
-/// What the operator must remember and the cloud cannot hold.
+/// Where release 0.1.0 kept its state. It is read once, and removed.
 pub const RECORD_ANNOTATION: &str = "slicekeeper.dev/record";
 /// On the nodes of every replica of a pool; its value is the pool's resource name.
 pub const POOL_LABEL: &str = "slicekeeper.dev/pool";

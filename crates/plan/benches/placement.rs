@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use slicekeeper_api::TpuSlice;
-use slicekeeper_plan::reconcile::{Input, Installation, Snapshot, plan};
+use slicekeeper_plan::installation::Installation;
+use slicekeeper_plan::reconcile::{Input, Snapshot, plan};
 use slicekeeper_wire::{Resource, ResourceId};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;

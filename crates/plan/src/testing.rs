@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 use slicekeeper_wire::Collection;
 
-use crate::reconcile::{Input, Installation, Plan, Reconciler, Snapshot, plan};
+use crate::installation::Installation;
+use crate::reconcile::{Input, Plan, Reconciler, Snapshot, plan};
 
 pub(crate) fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }

@@ -95,7 +95,7 @@ pub enum PolicyAction {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyLimits {
-    /// The most chips and GPUs that a namespace may ask for. Pools count at their maximum.
+    /// The most chips and GPUs that a namespace may have. Pools count at their maximum, and so does what it left running.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1_000_000_000))]
     pub chips: Option<u32>,
@@ -107,6 +107,10 @@ pub struct PolicyLimits {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1_000_000_000_000_u64))]
     pub committed_chip_hours: Option<u64>,
+    /// What the namespace left in Google Cloud that no longer counts against these limits, by name or path.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1_000), transform = text::up_to(512))]
+    pub released: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

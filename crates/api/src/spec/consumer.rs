@@ -1,11 +1,11 @@
 //! The fields of the kinds that consume capacity.
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::Capacity;
-use crate::schema::text;
+use super::{Capacity, Duration};
+use crate::schema::{cel, text};
 
 // Flattened into each spec, so it carries no description of its own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +28,11 @@ pub struct ConsumerSpec {
     /// How the hardware is bought: exactly one choice. There is no default, so that nobody pays on-demand prices by
     /// leaving a line out.
     pub capacity: Capacity,
+    /// Other zones or ways to buy, tried in order while a replica gets no hardware. Two are never paid for at once, and
+    /// running hardware is moved only by `slicekeeper.dev/rebuild-at`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub fallback: Vec<Fallback>,
     /// The place in the queue for a reservation: higher goes first. Nothing running is ever evicted. Default: 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = -1_000_000_000, max = 1_000_000_000))]
@@ -36,6 +41,35 @@ pub struct ConsumerSpec {
     /// once a replica has none. `Replace` rebuilds now, one replica at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub update_policy: Option<UpdatePolicy>,
+}
+
+impl ConsumerSpec {
+    /// Gives `capacity` the same rules in the spec and in its fallbacks.
+    pub(crate) fn capacity_rules(spec: &mut Schema, rules: fn(&mut Schema)) {
+        cel::within(spec, "/properties/capacity", rules);
+        cel::within(spec, "/properties/fallback/items/properties/capacity", rules);
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = Fallback::rules)]
+pub struct Fallback {
+    /// How long the choice before this one may wait, such as `30m`.
+    pub after: Duration,
+    /// The zone to try. Default: the spec's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = text::zone)]
+    pub zone: Option<String>,
+    /// The way to buy to try. Default: the spec's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<Capacity>,
+}
+
+impl Fallback {
+    fn rules(schema: &mut Schema) {
+        cel::require(schema, "has(self.zone) || has(self.capacity)", "set zone, capacity or both");
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]

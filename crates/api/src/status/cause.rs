@@ -154,10 +154,12 @@ impl Cause {
             Self::ReferenceNotFound => "create the object that the spec refers to, or correct the reference",
             Self::Queued => "wait for the requests ahead, raise priority, or enlarge the reservation",
             Self::NoHealthySubBlock => "wait for a sub-block to be repaired or freed, or ask for a smaller slice",
-            Self::SliceFailed => "wait for the repair; with repair turned off, scale to 0 and back",
-            Self::Stopped => "start it again, or have it replaced once nothing on its disks is needed",
-            Self::RepairExhausted => "look into the repeated fault, then raise repair.maxAttempts",
-            Self::RunFinished => "scale to 0 and back, or re-create the object, to buy another run",
+            Self::SliceFailed => "wait for the repair; with repair turned off, set slicekeeper.dev/rebuild-at",
+            Self::Stopped => "start it again, or set slicekeeper.dev/rebuild-at once nothing on its disks is needed",
+            Self::RepairExhausted => {
+                "look into the repeated fault, then raise repair.maxAttempts or set slicekeeper.dev/rebuild-at"
+            }
+            Self::RunFinished => "for another run, set slicekeeper.dev/rebuild-at or capacity.flexStart.renew",
             Self::DeadlinePassed => "apply it again with a time that lies ahead",
             Self::DuplicateRequest => "track the existing request, or set calendar.allowDuplicate to buy a second",
             Self::RequestDeclined => "make a new request for other dates, another zone or less hardware",

@@ -57,6 +57,8 @@ pub enum ConditionType {
     ReservationVerified,
     /// The autoscaler fails to grow the pool.
     FailedScaleUp,
+    /// The autoscaler may not grow the pool in full, because the chips are meant for someone else.
+    Capped,
     /// The reservation has started and has not ended.
     Active,
     /// The reservation ends soon.
@@ -65,7 +67,7 @@ pub enum ConditionType {
     MaintenanceScheduled,
     /// A fallback entry is in use.
     OnFallback,
-    /// The slice runs on a fallback while its reservation has room for it.
+    /// A replica runs on a fallback while its reservation has room for it.
     ReservedCapacityIdle,
     /// The reservation is large enough for the pool at its maximum.
     CoversMaximum,

@@ -33,6 +33,9 @@ pub struct Summary {
     /// What the object has in Google Cloud, and whom it succeeded.
     #[serde(skip_serializing_if = "Ownership::is_empty")]
     pub ownership: Ownership,
+    /// What the operator has to remember and Google Cloud cannot hold. It is no report, and its format may change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator_state: Option<String>,
 }
 
 impl Default for Summary {
@@ -45,6 +48,7 @@ impl Default for Summary {
             last_handled_reconcile_at: None,
             warnings: Vec::new(),
             ownership: Ownership::default(),
+            operator_state: None,
         }
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use slicekeeper_api::Cause;
-use slicekeeper_plan::diagnosis::{self, Symptom};
+use slicekeeper_plan::classify::{self, Symptom};
 
 use super::Output;
 
@@ -61,8 +61,8 @@ impl Answer {
     fn to(symptom: &Symptom) -> Self {
         // The name of a cause, as a status has it, stands for itself.
         let named = symptom.message.trim().parse().ok().filter(|_| symptom.code.is_none());
-        let cause = named.unwrap_or_else(|| diagnosis::classify(symptom));
-        let quota = (cause == Cause::QuotaExceeded).then(|| diagnosis::quota(symptom.message)).flatten();
+        let cause = named.unwrap_or_else(|| classify::classify(symptom));
+        let quota = (cause == Cause::QuotaExceeded).then(|| classify::quota(symptom.message)).flatten();
         Self { cause, remedy: quota.map_or_else(|| cause.remedy().to_owned(), |quota| quota.remedy()), error: None }
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::Namespace;
-use slicekeeper_plan::reconcile::Installation;
+use slicekeeper_plan::installation::Installation;
 use slicekeeper_wire::{Collection, Project, Scope};
 
 use crate::deadline::in_time;

@@ -8,7 +8,9 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use slicekeeper_api::{CapacityReservation, Kind, ShapeStatus};
-use slicekeeper_plan::reconcile::{Blocker, Installation, Reconciler, Snapshot, dry_run};
+use slicekeeper_plan::installation::Installation;
+use slicekeeper_plan::model::Blocker;
+use slicekeeper_plan::reconcile::{Reconciler, Snapshot, dry_run};
 use slicekeeper_wire::Request;
 
 use super::Output;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use slicekeeper_gcp::WriteError;
-use slicekeeper_plan::reconcile::{ObjectKey, Step};
+use slicekeeper_plan::model::{ObjectKey, Step};
 use slicekeeper_wire::Operation;
 
 use crate::observe::Identity;

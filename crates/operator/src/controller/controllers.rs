@@ -14,7 +14,8 @@ use kube::runtime::reflector::ObjectRef;
 use kube::runtime::reflector::store::Writer;
 use slicekeeper_api::{CapacityReservation, Kind, Managed};
 use slicekeeper_plan::installation::announcement::Member;
-use slicekeeper_plan::reconcile::{ObjectKey, Reconciler};
+use slicekeeper_plan::model::ObjectKey;
+use slicekeeper_plan::reconcile::Reconciler;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use slicekeeper_api::Cause;
-use slicekeeper_plan::reconcile::{Blocker, Deletion, ObjectKey, Reconciler};
+use slicekeeper_plan::model::{Blocker, ObjectKey};
+use slicekeeper_plan::reconcile::{Deletion, Reconciler};
 use tokio::time::Instant;
 
 use super::Controller;
@@ -47,7 +48,7 @@ pub(super) async fn of<K: Reconciler>(
     }
 }
 
-/// The finalizer is stored with the first state, so an object that has it without one has lost what it knew of its
+/// The first state is stored right after the finalizer, so an object that has it without one has lost what it knew of its
 /// writes. Those of this process are known all the same.
 pub(super) fn unknown_writes_until<K: Reconciler>(
     controller: &Controller,
@@ -55,8 +56,10 @@ pub(super) fn unknown_writes_until<K: Reconciler>(
 ) -> Option<Timestamp> {
     let (now, mut object_state) = (controller.observer.now(), controller.object_state(writer.key));
     let is_lost = writer.has_finalizer()
-        && writer.stored().is_none()
-        && !object_state.recorded
+        && writer.state.is_none()
+        && !writer.has_annotation()
+        && !object_state.added_finalizer
+        && !object_state.has_state
         && object_state.unstored.is_none();
     if is_lost && object_state.unknown_writes_until.is_none() {
         object_state.unknown_writes_until = now.checked_add(controller.settings.unknown_for).ok();
@@ -65,12 +68,12 @@ pub(super) fn unknown_writes_until<K: Reconciler>(
 }
 
 fn unread(error: &kube::Error) -> Blocker {
-    let unknown_for = "cannot tell whether the object goes only because its CRD does";
+    let doubt = "cannot tell whether the object goes only because its CRD does";
     match error {
         kube::Error::Api(status) if status.code == 403 => {
-            Blocker::new(Cause::PermissionDenied, format!("{unknown_for}: {}", status.message))
+            Blocker::new(Cause::PermissionDenied, format!("{doubt}: {}", status.message))
                 .remedy("apply this release's RBAC, which lets the operator get its own CRDs")
         }
-        _ => Blocker::new(Cause::Transient, format!("{unknown_for}: the API server does not answer")),
+        _ => Blocker::new(Cause::Transient, format!("{doubt}: the API server does not answer")),
     }
 }

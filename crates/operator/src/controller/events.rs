@@ -9,7 +9,7 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use parking_lot::Mutex;
 use slicekeeper_gcp::Environment;
-use slicekeeper_plan::reconcile::Event;
+use slicekeeper_plan::model::Event;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 

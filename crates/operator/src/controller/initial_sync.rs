@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use slicekeeper_plan::reconcile::ObjectKey;
+use slicekeeper_plan::model::ObjectKey;
 
 use super::Controller;
 use crate::observe::Observer;

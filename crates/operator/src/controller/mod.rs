@@ -1,10 +1,11 @@
 //! The one loop that serves every kind.
 //!
-//! `controllers` turns changes into reconciles. `input` runs one: it asks the plan crate what to do, has `reread` confirm the
-//! grounds, and carries the plan out through `store` (Kubernetes) and `send` (Google). It never waits for an operation:
+//! `controllers` turns changes into reconciles. `reconcile` runs one: it asks the plan crate what to do, has `reread` confirm the
+//! grounds, and has `carry_out` follow it through `store` (Kubernetes) and `send` (Google). It never waits for an operation:
 //! `send` follows those in the background, and `writes` keeps what is known of them for the next reconcile.
 
 mod audit;
+mod carry_out;
 mod controllers;
 mod deletion;
 mod events;
@@ -27,7 +28,8 @@ use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use slicekeeper_gcp::Environment;
-use slicekeeper_plan::reconcile::{Event, Installation, ObjectKey};
+use slicekeeper_plan::installation::Installation;
+use slicekeeper_plan::model::{Event, ObjectKey};
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use controllers::run;
@@ -78,7 +80,9 @@ struct ObjectState {
     repairing: bool,
     /// The object has had a full state, and we have not let it go. If it turns up without one, it was removed by force
     /// or restored, and lists from before that may lack what it made.
-    recorded: bool,
+    has_state: bool,
+    /// This process added the finalizer, so there was no earlier one whose writes could be unknown.
+    added_finalizer: bool,
     searched: search::Searched,
     deletion: Option<deletion::Noticed>,
     /// The object came with our finalizer and no state: until when an earlier process's write may still arrive.
@@ -127,7 +131,7 @@ impl Controller {
     /// The writes of an object that was removed by force still run, and a successor of the same name inherits them.
     fn forget(&self, object: &ObjectKey) {
         let mut object_states = self.object_states.lock();
-        if object_states.get(object).is_some_and(|object_state| !object_state.recorded) {
+        if object_states.get(object).is_some_and(|object_state| !object_state.has_state) {
             object_states.remove(object);
         }
         drop(object_states);

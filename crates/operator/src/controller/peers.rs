@@ -10,7 +10,8 @@ use slicekeeper_gcp::{Ending, WriteError};
 use slicekeeper_plan::installation::announcement::{Announcement, Member};
 use slicekeeper_plan::installation::election::{self, Circumstances, Verdict};
 use slicekeeper_plan::installation::{Peers, Rank};
-use slicekeeper_plan::reconcile::{Blocker, Purpose, Reconciler, Step};
+use slicekeeper_plan::model::{Blocker, Purpose, Step};
+use slicekeeper_plan::reconcile::Reconciler;
 use slicekeeper_wire::{ApiError, ResourceId, Write};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -103,8 +104,8 @@ impl PeerWatch {
         let google = controller.observer.google(&None);
         let listing = google.list(&self.member.announcements()).await?;
         let mut all: Vec<_> = listing.items.iter().filter_map(|item| self.member.read(item)).collect();
-        let caches = self.state.lock().announcements.clone();
-        for Announcement { id, .. } in caches {
+        let known = self.state.lock().announcements.clone();
+        for Announcement { id, .. } in known {
             if all.iter().all(|listed| listed.id != id) {
                 all.extend(google.get(&id).await?.and_then(|item| self.member.read(&item)));
             }
@@ -136,7 +137,7 @@ impl PeerWatch {
                 let Verdict { rank, last_in_use, silent, .. } =
                     verdict.insert(election::decide(&self.member, &all, circumstances));
                 state.silent =
-                    silent.map(|at| state.silent.filter(|caches| caches.0 == at).unwrap_or((at, Instant::now())));
+                    silent.map(|at| state.silent.filter(|known| known.0 == at).unwrap_or((at, Instant::now())));
                 let (rank, last_in_use) = (rank.clone(), last_in_use.clone());
                 let gap = (!is_whole).then(|| unread(&ApiError::transport("Google cannot reach every region")));
                 state.peers = Peers { rank, last_in_use, unread: gap, warning: state.refused_write.clone() };
@@ -158,7 +159,7 @@ impl PeerWatch {
             let news =
                 after.conflict().map_or_else(|| "no other cluster runs this installation".into(), |it| it.message);
             tracing::warn!("{news}");
-            // Another cluster may have made what our state lack.
+            // Another cluster may have made what our state lacks.
             controller.search_again();
         } else if after.warning != before.warning
             || (before.last_in_use.is_some() && after.last_in_use.is_none())
@@ -182,7 +183,7 @@ impl PeerWatch {
             return Err(ApiError::transport("the lease has run out"));
         }
         let answer = google.send(permit, &write, request_id).await;
-        let step = Step { purpose, write, note, request_id: None };
+        let step = Step::new(purpose, write, note);
         audit::write(format_args!("installation {}", self.member.installation.name), &None, request_id, &step, &answer);
         let operation = answer.map_err(|(WriteError::Refused(error) | WriteError::Unknown(error))| error)?;
         match google.wait(&operation).await? {

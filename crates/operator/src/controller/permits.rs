@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use slicekeeper_gcp::Permit;
-use slicekeeper_plan::reconcile::{ObjectKey, Step};
+use slicekeeper_plan::model::{ObjectKey, Step};
 use slicekeeper_wire::{ResourceId, Verb};
 use tokio::time::{Instant, timeout_at};
 

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
-use slicekeeper_plan::reconcile::{ObjectKey, Reconciler, links};
+use slicekeeper_plan::model::ObjectKey;
+use slicekeeper_plan::reconcile::{Reconciler, links};
 
 use crate::observe::Objects;
 

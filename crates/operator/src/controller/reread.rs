@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use slicekeeper_api::Cause;
-use slicekeeper_plan::reconcile::{Blocker, ObjectKey, Plan, Purpose, Reconciler, Reread, Step};
+use slicekeeper_plan::model::{Blocker, ObjectKey, Purpose, Step};
+use slicekeeper_plan::reconcile::{Plan, Reconciler, Reread};
 use slicekeeper_wire::{Collection, ResourceKind as Kind, Scope, Verb};
 use tokio::time::{Instant, timeout};
 

@@ -15,22 +15,22 @@ const SEARCH_EVERY: Duration = Duration::from_secs(3600);
 pub(super) struct Searched {
     /// The round in which the object last searched.
     round: Option<u64>,
-    /// A hash of the annotation as we last wrote or saw it.
+    /// A hash of the state as we last wrote or saw it.
     stored: Option<u64>,
     /// Someone else has changed it, so lists from before may lack what it lacks.
     pub(super) is_edited: bool,
 }
 
 impl Searched {
-    pub(super) fn is_due(&mut self, annotation: Option<&str>, round: u64) -> bool {
+    pub(super) fn is_due(&mut self, state: Option<&str>, round: u64) -> bool {
         let before = self.stored;
-        self.wrote(annotation);
+        self.wrote(state);
         self.is_edited |= before.is_some() && before != self.stored && self.round.is_some();
         self.is_edited || self.round != Some(round)
     }
 
-    pub(super) fn wrote(&mut self, annotation: Option<&str>) {
-        self.stored = Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(annotation));
+    pub(super) fn wrote(&mut self, state: Option<&str>) {
+        self.stored = Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(state));
     }
 
     pub(super) fn done(&mut self, round: u64) {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slicekeeper_gcp::{Ending, Environment, Permit, WriteError};
-use slicekeeper_plan::reconcile::{Intent, ObjectKey, Step};
+use slicekeeper_plan::model::{ObjectKey, Step};
+use slicekeeper_plan::reconcile::Intent;
 use slicekeeper_wire::{Api, ApiError, Operation, Verb};
 
 use super::{Controller, audit, backoff};
@@ -39,7 +40,7 @@ pub(super) async fn send(
             write.finish(Err(error)).await;
         }
         Err(WriteError::Refused(error) | WriteError::Unknown(error)) => {
-            write.unknown_for(error);
+            write.mark_unknown(error);
             write.see_through(None).await;
         }
     }
@@ -70,7 +71,7 @@ impl Sent {
             let Some(operation) = operation.take() else { return };
             match self.follow(&operation).await {
                 Ok(result) => return self.finish(result).await,
-                Err(refusal) => self.unknown_for(refusal),
+                Err(refusal) => self.mark_unknown(refusal),
             }
         }
     }
@@ -81,10 +82,10 @@ impl Sent {
             && self.controller.observer.read(&self.identity, &self.intent.target).await != Some(true)
     }
 
-    fn unknown_for(&self, error: ApiError) {
+    fn mark_unknown(&self, error: ApiError) {
         let now = self.controller.observer.now();
         self.controller.update_object_state(&self.object, |object_state| {
-            object_state.writes.unknown_for(&self.intent, error, now, self.environment())
+            object_state.writes.mark_unknown(&self.intent, error, now, self.environment())
         });
     }
 
@@ -143,7 +144,7 @@ impl Sent {
                 None if over => {
                     _ = self
                         .controller
-                        .update_object_state(&self.object, |object_state| object_state.writes.lapse(&self.intent))
+                        .update_object_state(&self.object, |object_state| object_state.writes.expire(&self.intent))
                 }
                 None => {
                     tokio::time::sleep(backoff(attempt, LONGEST_PAUSE, self.environment())).await;

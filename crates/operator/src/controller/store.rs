@@ -1,16 +1,17 @@
-//! Our writes to one object: its finalizer and record, its status, and Events about it. The spec is never written.
+//! Our writes to one object: its finalizer, its status with the state in it, and Events about it. The spec is never written.
 //!
 //! Each write carries the `resourceVersion` that the reconcile saw, so a reconcile over a stale copy changes nothing.
 
 use std::marker::PhantomData;
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::Api;
 use kube::api::{ObjectMeta, Patch, PatchParams};
-use kube::core::PartialObjectMeta;
+use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::{Api, Resource};
 use serde_json::{Value, json};
-use slicekeeper_api::names;
-use slicekeeper_plan::reconcile::{Event, ObjectKey, Purpose, Reconciler, Step, StoredState};
+use slicekeeper_api::{Summary, names};
+use slicekeeper_plan::model::{Event, ObjectKey, Purpose, Step};
+use slicekeeper_plan::reconcile::Reconciler;
 
 use super::Controller;
 use crate::deadline::in_time;
@@ -19,25 +20,37 @@ pub(super) struct ObjectWriter<'a, K> {
     controller: &'a Controller,
     pub(super) key: &'a ObjectKey,
     pub(super) meta: &'a ObjectMeta,
-    /// The reconcile runs on a predecessor's status and record, so neither is stored yet.
+    /// `status.operatorState`, as the reconcile saw it.
+    pub(super) state: Option<&'a str>,
+    /// The reconcile runs on a predecessor's status and state, so neither is stored yet.
     pub(super) inherits: bool,
     version: Option<String>,
     kind: PhantomData<K>,
 }
 
 impl<'a, K: Reconciler> ObjectWriter<'a, K> {
-    pub(super) fn new(controller: &'a Controller, key: &'a ObjectKey, meta: &'a ObjectMeta) -> Self {
+    pub(super) fn new(controller: &'a Controller, key: &'a ObjectKey, object: &'a DeserializeGuard<K>) -> Self {
+        let (meta, summary) = (object.meta(), object.0.as_ref().ok().and_then(K::summary));
+        let state = summary.and_then(|summary| summary.operator_state.as_deref());
         let mut object_state = controller.object_state(key);
         if object_state.seen.0 != meta.uid {
             (object_state.written, object_state.events, object_state.unstored, object_state.deletion) =
                 (None, Vec::new(), None, None);
-            object_state.searched = Default::default();
+            (object_state.searched, object_state.added_finalizer) = Default::default();
         }
         if (&object_state.seen.0, object_state.seen.1) != (&meta.uid, meta.generation) {
             object_state.seen = (meta.uid.clone(), meta.generation);
             object_state.writes.rest();
         }
-        Self { controller, key, meta, inherits: false, version: meta.resource_version.clone(), kind: PhantomData }
+        Self {
+            controller,
+            key,
+            meta,
+            state,
+            inherits: false,
+            version: meta.resource_version.clone(),
+            kind: PhantomData,
+        }
     }
 
     /// The watch has not yet brought back our own last write.
@@ -54,8 +67,9 @@ impl<'a, K: Reconciler> ObjectWriter<'a, K> {
         self.controller.object_state(self.key).written.is_some_and(|written| Some(written) == number(&self.version))
     }
 
-    pub(super) fn stored(&self) -> Option<&str> {
-        self.meta.annotations.as_ref()?.get(names::RECORD_ANNOTATION).map(String::as_str)
+    /// Whether it carries the state of release 0.1.0, or something that poses as that.
+    pub(super) fn has_annotation(&self) -> bool {
+        self.meta.annotations.as_ref().is_some_and(|all| all.contains_key(names::RECORD_ANNOTATION))
     }
 
     pub(super) fn has_finalizer(&self) -> bool {
@@ -67,24 +81,14 @@ impl<'a, K: Reconciler> ObjectWriter<'a, K> {
         self.meta.deletion_timestamp.is_some() && !self.has_finalizer()
     }
 
-    pub(super) async fn store_record(&mut self, stored: &StoredState<K::State>) -> kube::Result<()> {
-        let stored = stored.to_annotation().map_err(kube::Error::SerdeError)?;
-        let mut metadata = json!({"annotations": {names::RECORD_ANNOTATION: stored}});
-        if !self.has_finalizer() {
-            metadata["finalizers"] = self.with_finalizer();
-        }
-        self.patch_metadata(metadata).await?;
-        self.controller
-            .object_states
-            .lock()
-            .get_mut(self.key)
-            .into_iter()
-            .for_each(|object_state| object_state.searched.wrote(Some(&stored)));
-        Ok(())
+    pub(super) async fn remove_annotation(&mut self) -> kube::Result<()> {
+        self.patch_metadata(json!({"annotations": {names::RECORD_ANNOTATION: null}})).await
     }
 
     pub(super) async fn add_finalizer(&mut self) -> kube::Result<()> {
-        self.patch_metadata(json!({"finalizers": self.with_finalizer()})).await
+        self.patch_metadata(json!({"finalizers": self.with_finalizer()})).await?;
+        self.controller.object_state(self.key).added_finalizer = true;
+        Ok(())
     }
 
     /// Whether the object is still as the reconcile saw it, for when no write can show that.
@@ -96,15 +100,30 @@ impl<'a, K: Reconciler> ObjectWriter<'a, K> {
         self.patch_metadata(json!({"finalizers": self.other_finalizers().collect::<Value>()})).await
     }
 
+    /// Like [`report`](Self::report), and fails under a CRD that would drop the state.
+    pub(super) async fn store(&mut self, status: &K::Status) -> kube::Result<()> {
+        self.replace_status(status, params().validation_strict()).await
+    }
+
     /// Replaces the status whole, so that nothing of an earlier one is left.
     pub(super) async fn report(&mut self, status: &K::Status) -> kube::Result<()> {
+        self.replace_status(status, params()).await
+    }
+
+    /// For an object that cannot be parsed, and so has a status that we could not write back.
+    pub(super) async fn report_beside_the_rest(&mut self, summary: &Summary) -> kube::Result<()> {
+        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": self.version}, "status": summary}));
+        self.note(in_time(self.api().patch_status(&self.key.name, &params(), &patch)).await?);
+        Ok(())
+    }
+
+    async fn replace_status(&mut self, status: &K::Status, params: PatchParams) -> kube::Result<()> {
         let operations = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": self.version},
             {"op": "add", "path": "/status", "value": status},
         ]);
         let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
-        let written = in_time(self.api().patch_status(&self.key.name, &params(), &patch)).await?;
-        self.note(written);
+        self.note(in_time(self.api().patch_status(&self.key.name, &params, &patch)).await?);
         Ok(())
     }
 

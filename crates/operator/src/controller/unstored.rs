@@ -1,11 +1,11 @@
-//! Going on while Kubernetes refuses to store an object's record. The state is kept in memory meanwhile, and the object
+//! Going on while Kubernetes refuses to store an object's state. The state is kept in memory meanwhile, and the object
 //! only repairs and gives up what it has.
 
 use std::time::Duration;
 
-use kube::api::ObjectMeta;
-use slicekeeper_api::{Cause, names};
-use slicekeeper_plan::reconcile::{Blocker, Input, Reconciler};
+use slicekeeper_api::Cause;
+use slicekeeper_plan::model::Blocker;
+use slicekeeper_plan::reconcile::{Input, Reconciler};
 use tokio::time::Instant;
 
 use super::store::ObjectWriter;
@@ -15,8 +15,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub(super) struct Unstored {
     refusal: Blocker,
-    /// The annotation as it is stored.
-    writer: Option<String>,
+    /// The state as it is stored.
+    stored: Option<String>,
     /// What it would be by now.
     pub(super) kept: Option<String>,
     /// The `resourceVersion` at the refusal.
@@ -33,8 +33,8 @@ pub(super) fn recall<K: Reconciler>(
 ) -> Option<Blocker> {
     let is_untouched = writer.is_reported();
     let mut object_state = controller.object_state(&input.key);
-    // Whoever changes the annotation knows better.
-    object_state.unstored.take_if(|unstored| unstored.writer.as_ref() != annotation(writer.meta));
+    // Whoever changes the stored state knows better.
+    object_state.unstored.take_if(|unstored| unstored.stored.as_deref() != writer.state);
     let unstored = object_state.unstored.as_ref()?;
     if let Some(stored) = unstored.kept.as_deref().and_then(|text| serde_json::from_str(text).ok()) {
         input.stored = stored;
@@ -49,7 +49,7 @@ pub(super) fn note<K: Reconciler>(controller: &Controller, writer: &ObjectWriter
         object_state.unstored.take().map_or((None, 1), |last| (last.kept, last.refusals.saturating_add(1)));
     object_state.unstored = Some(Box::new(Unstored {
         refusal,
-        writer: annotation(writer.meta).cloned(),
+        stored: writer.state.map(str::to_owned),
         kept,
         version: writer.meta.resource_version.clone(),
         refusals,
@@ -73,8 +73,4 @@ pub(super) fn refusal<K: Reconciler>(
         _ => return Err(error),
     };
     Ok(Blocker::new(Cause::StateNotStored, format!("{prevents}: {why}")))
-}
-
-fn annotation(meta: &ObjectMeta) -> Option<&String> {
-    meta.annotations.as_ref()?.get(names::RECORD_ANNOTATION)
 }

@@ -72,7 +72,7 @@ impl Writes {
 
     /// Whether this very attempt is still of unknown outcome. A repeat has its own time, and takes over.
     pub(super) fn is_unknown_attempt(&self, intent: &Intent) -> bool {
-        self.sent.iter().any(|(caches, state)| caches == intent && *state == State::Unknown)
+        self.sent.iter().any(|(known, state)| known == intent && *state == State::Unknown)
     }
 
     /// Its operation has been found. Returns whether the caller is the one to follow it.
@@ -84,18 +84,18 @@ impl Writes {
         ours
     }
 
-    pub(super) fn unknown_for(&mut self, intent: &Intent, error: ApiError, now: Timestamp, environment: &Environment) {
+    pub(super) fn mark_unknown(&mut self, intent: &Intent, error: ApiError, now: Timestamp, environment: &Environment) {
         self.set(intent, State::Unknown);
         self.fail(intent, error, now, environment);
     }
 
     /// It was not sent after all. The next reconcile finds it in the state, as a new leader would.
     pub(super) fn withhold(&mut self, intent: &Intent) {
-        self.sent.retain(|(caches, _)| caches.request_id != intent.request_id);
+        self.sent.retain(|(known, _)| known.request_id != intent.request_id);
     }
 
     /// It is over, and nothing is known of how it went.
-    pub(super) fn lapse(&mut self, intent: &Intent) {
+    pub(super) fn expire(&mut self, intent: &Intent) {
         self.set(intent, State::Settled);
     }
 
@@ -145,12 +145,12 @@ impl Writes {
     }
 
     fn state(&self, intent: &Intent) -> Option<State> {
-        self.sent.iter().find(|(caches, _)| caches.request_id == intent.request_id).map(|(_, state)| *state)
+        self.sent.iter().find(|(known, _)| known.request_id == intent.request_id).map(|(_, state)| *state)
     }
 
     fn set(&mut self, intent: &Intent, state: State) {
-        match self.sent.iter_mut().find(|(caches, _)| caches.request_id == intent.request_id) {
-            Some(caches) => *caches = (intent.clone(), state),
+        match self.sent.iter_mut().find(|(known, _)| known.request_id == intent.request_id) {
+            Some(known) => *known = (intent.clone(), state),
             None => self.sent.push((intent.clone(), state)),
         }
     }

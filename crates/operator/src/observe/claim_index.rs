@@ -3,20 +3,22 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use slicekeeper_plan::reconcile::{Claimant, Entry, Indexed, ObjectKey, Topic};
+use slicekeeper_plan::allocation::{Allocations, Entries, Entry, Indexed, Topic};
+use slicekeeper_plan::model::{Claimant, ObjectKey};
 
 use super::{Caches, Subscription};
 
 #[derive(Default)]
-pub(crate) struct Entries {
+pub(crate) struct Index {
     /// Each sorted by object.
-    by_topic: HashMap<Topic, Vec<Arc<Indexed>>>,
+    by_topic: HashMap<Topic, Entries>,
     by_object: HashMap<ObjectKey, Vec<Arc<Indexed>>>,
+    pub(super) allocations: Allocations,
 }
 
-impl Entries {
-    pub(super) fn on(&self, topic: &Topic) -> &[Arc<Indexed>] {
-        self.by_topic.get(topic).map_or(&[], Vec::as_slice)
+impl Index {
+    pub(super) fn on(&self, topic: &Topic) -> Entries {
+        self.by_topic.get(topic).cloned().unwrap_or_default()
     }
 
     pub(super) fn of(&self, object: &ObjectKey) -> &[Arc<Indexed>] {
@@ -35,12 +37,16 @@ impl Entries {
         for (topic, own) in by_topic {
             let all = self.by_topic.entry(topic.clone()).or_default();
             let range = all.partition_point(|it| it.by.key < *object)..all.partition_point(|it| it.by.key <= *object);
-            let differs = all.get(range.clone()) != Some(&own);
-            all.splice(range, own);
+            if all.get(range.clone()) == Some(&own) {
+                continue;
+            }
+            // This lets go of the list, so that it can be changed in place.
+            self.allocations.forget(&topic);
+            Arc::make_mut(all).splice(range, own);
             if all.is_empty() {
                 self.by_topic.remove(&topic);
             }
-            changed.extend(differs.then_some(topic));
+            changed.push(topic);
         }
         if !new.is_empty() {
             self.by_object.insert(object.clone(), new);
@@ -53,8 +59,9 @@ impl Caches {
     pub(crate) fn post(&mut self, by: &Claimant, entries: &[Entry]) {
         let indexed = self.entries.of(&by.key);
         if indexed.len() != entries.len()
-            || indexed.iter().zip(entries).any(|(old, new)| (&old.by, &old.entry) != (by, new))
+            || indexed.iter().zip(entries).any(|(old, new)| (&*old.by, &old.entry) != (by, new))
         {
+            let by = Arc::new(by.clone());
             let new = entries.iter().map(|entry| Arc::new(Indexed { by: by.clone(), entry: entry.clone() }));
             self.replace_entries(&by.key, new.collect());
         }

@@ -24,7 +24,8 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
 use slicekeeper_api::CapacityReservation;
 use slicekeeper_gcp::Environment;
-use slicekeeper_plan::reconcile::{ObjectKey, TextRef};
+use slicekeeper_plan::cache::TextRef;
+use slicekeeper_plan::model::ObjectKey;
 use tokio::sync::watch;
 
 pub(crate) use cloud::READS_AT_ONCE;
@@ -36,7 +37,7 @@ pub(crate) use tenancy::Tenancy;
 pub(crate) use trouble::PATIENCE;
 pub(crate) use view::{Reads, View};
 
-use claim_index::Entries;
+use claim_index::Index;
 use poller::Poller;
 use subscription::Subscriptions;
 
@@ -60,7 +61,7 @@ pub(crate) struct Caches {
     pollers: BTreeMap<PollerKey, Poller>,
     texts: HashMap<TextRef, texts::Text>,
     cluster: cluster::Cluster,
-    entries: Entries,
+    entries: Index,
     pub(crate) subscriptions: Subscriptions,
 }
 

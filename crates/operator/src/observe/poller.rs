@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slicekeeper_gcp::Listing;
-use slicekeeper_plan::reconcile::Unread;
+use slicekeeper_plan::model::Unread;
 use slicekeeper_wire::{ApiError, Collection, Resource};
 use tokio::sync::Notify;
 use tokio::time::Instant;

@@ -1,6 +1,6 @@
 //! How far the cached answer to a read can be relied on. A reconcile gets that answer for a while even if it cannot.
 
-use slicekeeper_plan::reconcile::{Blocker, Unread};
+use slicekeeper_plan::model::{Blocker, Unread};
 
 use super::{Caches, PollerKey, Subscription};
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use slicekeeper_api::Kind;
-use slicekeeper_plan::reconcile::{ObjectKey, TextRef, Topic};
+use slicekeeper_plan::allocation::Topic;
+use slicekeeper_plan::cache::TextRef;
+use slicekeeper_plan::model::ObjectKey;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -92,8 +94,8 @@ impl Subscriptions {
 
     /// Sets an object's subscriptions, and returns those of them that had no reader.
     pub(super) fn replace(&mut self, object: &ObjectKey, by_reader: BTreeSet<Subscription>) -> Vec<Subscription> {
-        let caches = self.by_reader.get(object);
-        if caches.is_some_and(|old| old.iter().eq(&by_reader)) {
+        let known = self.by_reader.get(object);
+        if known.is_some_and(|old| old.iter().eq(&by_reader)) {
             return Vec::new();
         }
         let fresh = by_reader.iter().filter(|subscription| !self.has_readers(subscription)).cloned().collect();

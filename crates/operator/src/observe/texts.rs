@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
-use slicekeeper_plan::reconcile::{TextRef, TextSource, Unread};
+use slicekeeper_plan::cache::{TextRef, TextSource};
+use slicekeeper_plan::model::Unread;
 use slicekeeper_wire::ApiError;
 
 use super::cluster::api_error;

@@ -1,4 +1,4 @@
-//! The world and the claim index as one reconcile sees them, with a note of everything that it read.
+//! The cache and the claim index as one reconcile sees them, with a note of everything that it read.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use kube::runtime::reflector::ObjectRef;
 use slicekeeper_api::{CapacityPolicy, CapacityReservation, Kind};
+use slicekeeper_plan::allocation::{Allocations, ClaimIndex, Entries, Entry, Topic};
+use slicekeeper_plan::cache::{Cache, TextRef};
 use slicekeeper_plan::cluster::{Occupancy, Scaling};
+use slicekeeper_plan::model::{ObjectKey, Unread};
 use slicekeeper_plan::policy::Grants;
-use slicekeeper_plan::reconcile::{Cache, ClaimIndex, Entry, Indexed, ObjectKey, TextRef, Topic, Unread};
 use slicekeeper_wire::{Collection, Resource, ResourceId};
 
 use super::poller::Poller;
@@ -130,13 +132,17 @@ impl Cache for View<'_> {
 }
 
 impl ClaimIndex for View<'_> {
-    fn read(&self, topic: &Topic) -> Vec<Arc<Indexed>> {
+    fn read(&self, topic: &Topic) -> Entries {
         self.note(Subscription::Topic(topic.clone()));
-        self.caches.entries.on(topic).to_vec()
+        self.caches.entries.on(topic)
     }
 
     fn own(&self) -> Vec<Entry> {
         self.caches.entries.of(self.reader).iter().map(|indexed| indexed.entry.clone()).collect()
+    }
+
+    fn allocations(&self) -> Option<&Allocations> {
+        Some(&self.caches.entries.allocations)
     }
 
     fn may_name(&self, object: &ObjectKey) -> bool {

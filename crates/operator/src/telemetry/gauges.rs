@@ -13,7 +13,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use slicekeeper_api::{CapacityReservation, ConditionType, Kind, Managed, Summary, Usage};
-use slicekeeper_plan::reconcile::ObjectKey;
+use slicekeeper_plan::model::ObjectKey;
 use tokio::time::Instant;
 
 use crate::observe::{Objects, Observer};

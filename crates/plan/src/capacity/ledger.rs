@@ -7,11 +7,13 @@ use std::fmt;
 
 use slicekeeper_api::Holder;
 use slicekeeper_wire::compute::Reservation;
-use slicekeeper_wire::{Project, ResourceId, ResourceKind};
+use slicekeeper_wire::{Collection, Project, ResourceId, ResourceKind};
 
-use super::Stock;
 use super::usage_scan::UsageScan;
-use crate::reconcile::{Claim, ClaimIndex, ClaimPhase, Context, Entry, Halt, ObjectKey, Topic};
+use crate::allocation::{Claim, ClaimIndex, ClaimPhase, Entry, Topic};
+use crate::cloud::Stock;
+use crate::model::{Halt, ObjectKey};
+use crate::reconcile::Context;
 
 const MOST_IN_STATUS: usize = 50;
 const MOST_IN_MESSAGE: usize = 5;
@@ -52,7 +54,8 @@ pub(crate) struct Ledger {
     entries: Vec<(Who, Share)>,
     /// Whether what was seen came to Google's figure by itself.
     adds_up: bool,
-    usage_scan: UsageScan,
+    /// The lists that it rests on.
+    sources: Vec<Collection>,
 }
 
 impl Ledger {
@@ -63,25 +66,25 @@ impl Ledger {
         project: &Project,
         ctx: &Context,
     ) -> Result<Self, Halt> {
-        let usage_scan = UsageScan::take(id, reservation, project, ctx)?;
+        let usage_scan = UsageScan::take(id, reservation, project, false, ctx)?;
         let indexed = ctx.claim_index().read(&Topic::Resource(id.clone()));
         let claims = indexed
             .iter()
             .filter_map(|indexed| indexed.entry.claim().map(|claim| (&indexed.by.key, claim, claim.phase)));
-        Ok(Self::new(&Stock::of(reservation), claims, usage_scan, ctx.claim_index()))
+        Ok(Self::new(&Stock::of(reservation), claims, &usage_scan, ctx.claim_index()))
     }
 
-    /// Each claim comes with the stand that it is to be counted in.
+    /// Each claim comes with the phase that it is to be counted in.
     pub(super) fn new<'a>(
         stock: &Stock,
         claims: impl Iterator<Item = (&'a ObjectKey, &'a Claim, ClaimPhase)>,
-        usage_scan: UsageScan,
+        usage_scan: &UsageScan,
         claim_index: &dyn ClaimIndex,
     ) -> Self {
         let ours = |key: &ObjectKey| if claim_index.may_name(key) { Who::Object(key.clone()) } else { Who::Hidden };
         let mut claimed = BTreeMap::<&ResourceId, (&ObjectKey, Share)>::new();
         for (key, claim, phase) in claims {
-            let amount = |when: ClaimPhase| if phase == when { stock.amount(claim) } else { 0 };
+            let amount = |when: ClaimPhase| if phase == when { stock.count(claim.amount) } else { 0 };
             let (_, share) = claimed.entry(&claim.holder).or_insert((key, Share::default()));
             share.add(Share { used: amount(ClaimPhase::Bound), promised: amount(ClaimPhase::Admitted) });
         }
@@ -96,19 +99,15 @@ impl Ledger {
             shares.entry(who).or_default().add(Share { used, promised: 0 });
         }
         let seen = shares.values().map(|share| share.used).fold(0, u32::saturating_add);
-        Self { entries: balance(shares, stock.used), adds_up: seen == stock.used, usage_scan }
+        Self { entries: balance(shares, stock.used), adds_up: seen == stock.used, sources: usage_scan.sources.clone() }
     }
 
     /// Has the lists read again where they do not explain the use. Call it only when the ledger differs from the one last
     /// reported, since another project's use is never explained.
     pub(crate) fn recheck(&self, ctx: &Context) {
         if !self.adds_up {
-            self.usage_scan.sources.iter().for_each(|source| ctx.recheck(source));
+            self.sources.iter().for_each(|source| ctx.recheck(source));
         }
-    }
-
-    pub(super) fn into_usage_scan(self) -> UsageScan {
-        self.usage_scan
     }
 
     pub(crate) fn promised(&self) -> u32 {
@@ -126,9 +125,8 @@ impl Ledger {
         Some(if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) })
     }
 
-    /// Whether a message already tells of the use that this ledger cannot attribute.
-    pub(super) fn is_news_to(&self, message: &str) -> bool {
-        self.entries.iter().any(|entry| entry.0 == Who::Unattributed && !message.contains(&mention(entry)))
+    pub(super) fn unattributed(&self) -> u32 {
+        self.entries.iter().find(|(who, _)| *who == Who::Unattributed).map_or(0, |(_, share)| share.used)
     }
 
     /// The largest entries, and the sum of the rest. What others made is listed first: our own objects are easy to find,

@@ -6,11 +6,11 @@ use slicekeeper_api::Cause;
 use slicekeeper_wire::compute::{AggregateReservation, Reservation, ReservedProperties, ShareType, WorkloadType};
 use slicekeeper_wire::last_segment;
 
-use super::blocks::not_all_capacity;
-use super::{Reading, Supply, reserved_family, wrong_zone};
+use super::{Reading, Supply, wrong_zone};
+use crate::allocation::placement::not_all_capacity;
 use crate::catalog::{Api, Shape};
-use crate::consumer::Differences;
-use crate::reconcile::Blocker;
+use crate::cloud::reserved_family;
+use crate::model::{Blocker, Differences};
 
 impl Supply {
     /// Checks all but room, which is the [`Queue`](super::Queue)'s to give. `local_ssds` is the number that each VM
@@ -35,7 +35,7 @@ impl Supply {
     }
 
     fn check(&self, shape: &Shape, local_ssds: u32, api: Api, now: Timestamp) -> Result<(), Blocker> {
-        let (term, referenced) = (self.term(), self.binding.referenced.as_ref());
+        let (period, referenced) = (self.period(), self.binding.referenced.as_ref());
         if let Some(object) = referenced.filter(|object| self.id.scope().zone() != Some(&object.zone)) {
             // Either of the two may be the one that is wrong.
             let (key, zone) = (&object.key, &object.zone);
@@ -43,13 +43,13 @@ impl Supply {
                 Blocker::new(Cause::ReservationWrongZone, format!("{key} has zone {zone}, not {}", self.id.scope()));
             return Err(differs.remedy(format!("set zone: {zone}, or correct the zone of {key}")));
         }
-        term.check_not_ended(now)?;
+        period.check_not_ended(now)?;
         match &self.reading {
             Reading::Forbidden(blocker) if self.binding.placement.is_some() => Err(blocker.clone()),
             Reading::Assumed | Reading::Forbidden(_) => Ok(()),
             Reading::Failed(blocker) => Err(blocker.clone()),
             Reading::Missing { elsewhere } => {
-                term.check_request(now)?;
+                period.check_request(now)?;
                 match (elsewhere, referenced) {
                     (_, Some(object)) if object.pending.is_some() || object.makes_it => Err(object.wait()),
                     (Some(zone), _) => Err(wrong_zone(&self.id, zone)),
@@ -60,7 +60,7 @@ impl Supply {
                 self.check_sharing(reservation)?;
                 check_hardware(reservation, shape, local_ssds)?;
                 check_targetable(reservation, api)?;
-                term.check_started(reservation, now)?;
+                period.check_started(reservation, now)?;
                 self.check_placement()
             }
         }

@@ -1,220 +1,192 @@
-//! Whose turn it is when several requests want the last chips of a reservation.
+//! The allocator's answer for one reservation, as one object sees it and says it.
 //!
-//! The order is priority, then age, and both are in the manifests, so it survives a restart. A request that does not
-//! fit lets later ones of its own priority pass for a while, and then holds them back, so that small requests cannot
-//! starve it. One that would not fit even if all of our other objects let go holds back nobody.
+//! Only the head of the line is told figures. A status that had them would be rewritten whenever anything moves, and
+//! draining a queue would take a number of writes that grows with the square of its length.
 
 use std::cell::OnceCell;
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use slicekeeper_api::{Cause, Waiter};
 use slicekeeper_wire::ResourceId;
 
-use super::blocks::{Layout, Part, Placer};
+use super::ledger::Ledger;
+use super::supply::Supply;
 use super::usage_scan::UsageScan;
-use super::{Ledger, Stock};
+use crate::allocation::placement::{Layout, Part};
+use crate::allocation::{Allocation, Capacity, Caps, ClaimIndex, ClaimPhase, Entries, Entry, Topic, Waiting};
 use crate::catalog::Shape;
-use crate::reconcile::{Blocker, Claim, ClaimIndex, ClaimPhase, Claimant, Indexed, ObjectKey, Topic};
+use crate::cloud::{Amount, Stock};
+use crate::model::{Blocker, Halt};
+use crate::reconcile::Context;
 
-const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+/// How many are told their place in line, and how many of those who holds the chips.
+const NUMBERED: usize = 10;
+const INFORMED: usize = 5;
 
 pub(crate) struct Queue<'a> {
     reservation: ResourceId,
-    /// `None` where the reservation cannot be read, and Google alone decides.
-    stock: Option<Stock>,
+    stock: Stock,
     usage_scan: UsageScan,
     claim_index: &'a dyn ClaimIndex,
-    indexed: Vec<Arc<Indexed>>,
-    /// Those who have to wait, by holder: their place in line from 1, and what they need.
-    held_back: BTreeMap<ResourceId, (u32, u32)>,
-    /// What is left once those who need not wait are served.
-    left: u32,
-    holders: OnceCell<Option<String>>,
-    /// In All Capacity mode a request needs hosts as well as chips.
-    placer: Option<Placer>,
+    allocation: Arc<Allocation>,
+    ledger: OnceCell<Ledger>,
 }
 
 impl<'a> Queue<'a> {
-    pub(super) fn new(
-        reservation: &ResourceId,
-        stock: Option<Stock>,
-        layout: Option<&Arc<Layout>>,
-        usage_scan: UsageScan,
-        claim_index: &'a dyn ClaimIndex,
-        now: Timestamp,
-    ) -> Self {
-        let (indexed, reservation) = (claim_index.read(&Topic::Resource(reservation.clone())), reservation.clone());
-        let (held_back, holders) = (BTreeMap::new(), OnceCell::new());
-        let mut queue =
-            Self { reservation, stock, usage_scan, claim_index, indexed, held_back, left: 0, holders, placer: None };
-        let mut placer = layout.map(|layout| {
-            let promised: BTreeSet<_> = queue.claims(ClaimPhase::Admitted).map(|(_, claim)| &claim.holder).collect();
-            Placer::new(layout, claim_index, |holder| promised.contains(holder))
-        });
-        if let Some(stock) = stock {
-            (queue.held_back, queue.left) = queue.serve(&stock, placer.as_mut(), now);
-        }
-        placer.iter_mut().for_each(|placer| placer.place_rest(|holder| queue.held_back.contains_key(holder)));
-        Self { placer, ..queue }
-    }
-
-    /// The line as one who is not in it sees it.
-    pub(crate) fn of(
+    /// By Google's own count of use, and our claims.
+    pub(crate) fn new(
         reservation: &ResourceId,
         stock: Stock,
         layout: Option<&Arc<Layout>>,
         claim_index: &'a dyn ClaimIndex,
         now: Timestamp,
     ) -> Self {
-        Self::new(reservation, Some(stock), layout, UsageScan::default(), claim_index, now)
+        let allocation =
+            claim_index.allocation(reservation, Capacity { stock, outsiders: 0, layout: layout.cloned() }, now);
+        let (reservation, usage_scan) = (reservation.clone(), UsageScan::default());
+        Self { reservation, stock, usage_scan, claim_index, allocation, ledger: OnceCell::new() }
     }
 
-    /// Those who have to wait for a reservation, first in line first. Replicas that stand together are one entry.
+    /// For a consumer. `None` where the reservation cannot be read, and Google alone decides. `is_short` says that
+    /// the consumer may have to say who holds it, although it is not in line.
+    pub(crate) fn open(
+        supply: &Supply,
+        is_short: bool,
+        ctx: &Context,
+        claim_index: &'a dyn ClaimIndex,
+        now: Timestamp,
+    ) -> Result<Option<Self>, Halt> {
+        let Some(reservation) = supply.reservation() else { return Ok(None) };
+        let (id, stock) = (&supply.id, Stock::of(reservation));
+        let mut queue = Self::new(id, stock, supply.layout(), claim_index, now);
+        let own = claim_index.own();
+        let requests = own.iter().filter_map(Entry::claim).filter(|it| it.reservation == *id && it.phase.is_in_line());
+        let places: Vec<_> =
+            requests.map(|claim| queue.allocation.waiting(&claim.holder).map(|(place, _)| place)).collect();
+        // Where an outsider's use hides that one of ours has lost a VM, its chips would seem to be free.
+        let may_take_lost_chips = places.contains(&None) && queue.allocation.left < queue.allocation.bound;
+        if may_take_lost_chips || is_short || places.iter().flatten().any(|place| *place <= INFORMED) {
+            queue.scan(supply, may_take_lost_chips, ctx, now)?;
+        }
+        Ok(Some(queue))
+    }
+
+    /// Looks up who uses the reservation.
+    fn scan(&mut self, supply: &Supply, thorough: bool, ctx: &Context, now: Timestamp) -> Result<(), Halt> {
+        let Some(reservation) = supply.reservation() else { return Ok(()) };
+        self.usage_scan = UsageScan::take(&supply.id, reservation, &supply.consumer.0, thorough, ctx)?;
+        let outsiders = self.usage_scan.outsiders(&self.entries());
+        let capacity = Capacity { stock: self.stock, outsiders, layout: supply.layout().cloned() };
+        self.allocation = self.claim_index.allocation(&supply.id, capacity, now);
+        Ok(())
+    }
+
+    fn entries(&self) -> Entries {
+        self.claim_index.read(&Topic::Resource(self.reservation.clone()))
+    }
+
+    /// Those who have to wait, first in line first. Replicas that stand together are one entry.
     pub(crate) fn waiters(&self) -> Vec<Waiter> {
-        let (mut line, claim_index) = (self.line(), self.claim_index);
-        line.retain(|(_, claim)| self.held_back.contains_key(&claim.holder));
-        let waiter = |replicas: &[(&Claimant, &Claim)]| {
-            let ((by, _), stock) = (replicas.first()?, self.stock?);
-            let shown = |text: &String| claim_index.may_name(&by.key).then(|| text.clone());
+        let waiter = |replicas: &[Waiting]| {
+            let by = &replicas.first()?.by;
+            let shown = |text: &String| self.claim_index.may_name(&by.key).then(|| text.clone());
             Some(Waiter {
                 kind: by.key.kind.to_string(),
                 namespace: shown(&by.key.namespace),
                 name: shown(&by.key.name),
-                amount: replicas.iter().map(|(_, claim)| stock.amount(claim)).fold(0, u32::saturating_add),
+                amount: replicas.iter().map(|it| it.needed).fold(0, u32::saturating_add),
                 priority: by.priority,
             })
         };
-        line.chunk_by(|a, b| a.0.key == b.0.key).filter_map(waiter).collect()
+        self.allocation.line.chunk_by(|a, b| a.by.key == b.by.key).filter_map(waiter).collect()
     }
 
-    /// Whether the request that `holder` has claimed as `Waiting` may go to Google now.
+    /// Whether what `holder` has in line may go to Google now.
     pub(crate) fn turn(&self, holder: &ResourceId) -> Result<(), Blocker> {
-        match self.stock.zip(self.held_back.get(holder)) {
-            Some((stock, &(place, needed))) => {
-                let homeless = self.placer.as_ref().filter(|placer| needed <= self.left && placer.has_refused(holder));
-                Err(homeless.map_or_else(|| self.explain(&stock, needed, place), |it| it.explain(holder, self.left)))
-            }
-            None => Ok(()),
-        }
+        let Some((place, needed)) = self.allocation.waiting(holder) else { return Ok(()) };
+        let left = self.allocation.left;
+        let homeless = self.allocation.placer.as_ref().filter(|placer| needed <= left && placer.has_refused(holder));
+        Err(homeless.map_or_else(|| self.explain(needed, place), |placer| placer.explain(holder, left)))
     }
 
-    /// Where placement puts the replica that has posted its wish as `holder`.
-    pub(crate) fn seat(&self, holder: &ResourceId) -> Result<Part, Blocker> {
+    /// Where placement puts the replica that has asked for hosts as `holder`.
+    pub(crate) fn placement(&self, holder: &ResourceId) -> Result<Part, Blocker> {
         self.turn(holder)?;
         let unlisted =
             || Blocker::new(Cause::NoHealthySubBlock, format!("{} lists no blocks", self.reservation.name()));
-        let placer = self.placer.as_ref().ok_or_else(unlisted)?;
-        placer.place_of(holder).cloned().ok_or_else(|| placer.explain(holder, self.left))
+        let placer = self.allocation.placer.as_ref().ok_or_else(unlisted)?;
+        placer.place_of(holder).cloned().ok_or_else(|| placer.explain(holder, self.allocation.left))
     }
 
     /// The chips of the largest slice that placement could still find hosts for.
     pub(crate) fn largest_free_slice(&self) -> Option<u32> {
-        Some(self.placer.as_ref()?.largest())
+        Some(self.allocation.placer.as_ref()?.largest())
     }
 
-    /// The place in line of one who has to wait; 1 is next.
-    pub(crate) fn place(&self, holder: &ResourceId) -> Option<u32> {
-        self.held_back.get(holder).map(|&(place, _)| place)
+    /// The place of one who is near the head of the line; 1 is next.
+    pub(crate) fn position(&self, holder: &ResourceId) -> Option<u32> {
+        self.allocation.waiting(holder).filter(|(place, _)| *place <= NUMBERED).map(|(place, _)| place as u32)
     }
 
-    /// Why one more of this shape does not fit, for a request that is not ours to queue, such as the autoscaler's.
-    pub(crate) fn shortage(&self, shape: &Shape) -> Option<Blocker> {
-        let stock = self.stock?;
-        let needed = stock.either(shape.chips(), shape.hosts());
-        (needed > stock.free()).then(|| self.exhausted(&stock, needed, ""))
+    /// When the order changes by itself.
+    pub(crate) fn changes_at(&self) -> Option<Timestamp> {
+        self.allocation.changes_at
     }
 
-    /// The same for an amount, given in both units, that may not come out of what others were promised.
-    pub(crate) fn shortage_after_promises(&self, chips: u32, vms: u32) -> Option<Blocker> {
-        let stock = self.stock?;
-        let needed = stock.either(chips, vms);
-        (needed > self.left).then(|| self.exhausted(&stock, needed, ""))
+    pub(crate) fn caps(&self) -> &Caps {
+        &self.allocation.caps
     }
 
-    fn line(&self) -> Vec<(&Claimant, &Claim)> {
-        let mut line: Vec<_> = self.claims(ClaimPhase::Pending).collect();
-        line.sort_by_key(|(by, claim)| {
-            (Reverse(by.priority), by.created, &by.key, claim.holder.name().len(), &claim.holder)
-        });
-        line
+    /// Whether so much is promised to nobody.
+    pub(crate) fn has_room_for(&self, amount: Amount) -> bool {
+        self.stock.count(amount) <= self.allocation.left
     }
 
-    fn claims(&self, phase: ClaimPhase) -> impl Iterator<Item = (&Claimant, &Claim)> {
-        let claims = self.indexed.iter().filter_map(|indexed| Some((&indexed.by, indexed.entry.claim()?)));
-        claims.filter(move |(_, claim)| claim.phase == phase)
-    }
-
-    fn sum(&self, stock: &Stock, phase: ClaimPhase) -> u32 {
-        self.claims(phase).map(|(_, claim)| stock.amount(claim)).fold(0, u32::saturating_add)
-    }
-
-    fn held_by_strangers(&self) -> u32 {
-        if self.usage_scan.users.is_empty() {
-            return 0;
+    /// Why the autoscaler finds no room for one more of this shape. `is_capped` counts out what is meant for others.
+    pub(crate) fn shortage(&self, shape: &Shape, is_capped: bool) -> Option<Blocker> {
+        let (needed, name) = (self.stock.either(shape.chips(), shape.hosts()), self.reservation.name());
+        if is_capped && needed <= self.allocation.left {
+            let message = format!("needs {}; {name} keeps its free ones for a request ahead", self.stock.show(needed));
+            return Some(Blocker::new(Cause::ReservationExhausted, message).remedy(Cause::Queued.remedy()));
         }
-        let ours: BTreeSet<_> = self.indexed.iter().filter_map(|it| Some(&it.entry.claim()?.holder)).collect();
-        let strangers = self.usage_scan.users.iter().filter(|(user, _)| !ours.contains(user));
-        strangers.map(|(_, used)| *used).fold(0, u32::saturating_add)
+        (is_capped || needed > self.stock.free()).then(|| self.exhausted(needed, ""))
     }
 
-    fn serve(
-        &self,
-        stock: &Stock,
-        mut placer: Option<&mut Placer>,
-        now: Timestamp,
-    ) -> (BTreeMap<ResourceId, (u32, u32)>, u32) {
-        let (holding, promised) = (self.sum(stock, ClaimPhase::Bound), self.sum(stock, ClaimPhase::Admitted));
-        // Google's figure may lag behind what we have seen running, or show a loss before its holder has noticed.
-        let taken = stock.used.max(holding.saturating_add(self.held_by_strangers()));
-        let mut left = stock.usable.saturating_sub(taken).saturating_sub(promised);
-        let within_reach = stock.free().saturating_add(holding).min(stock.usable);
-        // An object does not give up one replica for another, so what it has itself is beyond its reach.
-        let mut owned = BTreeMap::<&ObjectKey, u32>::new();
-        for (by, claim) in self.claims(ClaimPhase::Bound).chain(self.claims(ClaimPhase::Admitted)) {
-            let own = owned.entry(&by.key).or_default();
-            *own = own.saturating_add(stock.amount(claim));
+    /// The use that a message has put down to nobody. If that is not what it was `before`, the lists are read again.
+    pub(crate) fn recheck(&self, before: u32, ctx: &Context) -> u32 {
+        let Some(ledger) = self.ledger.get() else { return 0 };
+        if ![0, before].contains(&ledger.unattributed()) {
+            ledger.recheck(ctx);
         }
-
-        let mut held_back = BTreeMap::new();
-        // Once set, only requests of at least this priority may still pass.
-        let mut may_pass_from = i64::MIN;
-        for (by, claim) in self.line() {
-            let (needed, own) = (stock.amount(claim), owned.entry(&by.key).or_default());
-            let is_next = needed <= left && i64::from(by.priority) >= may_pass_from;
-            if is_next && placer.as_mut().is_none_or(|placer| placer.admit(&claim.holder, left - needed)) {
-                left -= needed;
-                *own = own.saturating_add(needed);
-                continue;
-            }
-            held_back.insert(claim.holder.clone(), (held_back.len() as u32 + 1, needed));
-            // Keeping chips for one who lacks hosts would not help it.
-            if !is_next && needed <= within_reach.saturating_sub(*own) {
-                let patient = now.duration_since(by.created) < PATIENCE;
-                may_pass_from = may_pass_from.max(if patient { by.priority.into() } else { i64::MAX });
-            }
-        }
-        (held_back, left)
+        ledger.unattributed()
     }
 
-    fn explain(&self, stock: &Stock, needed: u32, place: u32) -> Blocker {
-        let place = if self.held_back.len() > 1 { format!("; number {place} in line") } else { String::new() };
-        if needed > self.left {
-            return self.exhausted(stock, needed, &place);
+    fn explain(&self, needed: u32, place: usize) -> Blocker {
+        let (amount, name) = (self.stock.show(needed), self.reservation.name());
+        let in_line = match place {
+            _ if self.allocation.line.len() == 1 => String::new(),
+            ..=NUMBERED => format!("; number {place} in line"),
+            _ => format!("; at least {NUMBERED} others are ahead in line"),
+        };
+        if place > INFORMED {
+            let message = format!("needs {amount}; {name} has too few for it and those ahead{in_line}");
+            return Blocker::new(Cause::ReservationExhausted, message).remedy(Cause::Queued.remedy());
         }
-        let (needed, name) = (stock.show(needed), self.reservation.name());
-        Blocker::new(Cause::Queued, format!("needs {needed}; {name} keeps its free ones for a request ahead{place}"))
+        if needed > self.allocation.left {
+            return self.exhausted(needed, &in_line);
+        }
+        Blocker::new(Cause::Queued, format!("needs {amount}; {name} keeps its free ones for a request ahead{in_line}"))
     }
 
-    fn exhausted(&self, stock: &Stock, needed: u32, place: &str) -> Blocker {
-        let (name, left, total) = (self.reservation.name(), self.left, stock.total);
-        let holders = self.holders.get_or_init(|| self.ledger(stock).names());
-        let holders = holders.as_ref().map(|names| format!("; held by {names}")).unwrap_or_default();
-        let message = format!("needs {}; {name} has {left} of {total} free{holders}{place}", stock.show(needed));
-        let (missing, lost) = (needed.saturating_sub(left), total.saturating_sub(stock.usable));
-        if needed > total {
+    fn exhausted(&self, needed: u32, in_line: &str) -> Blocker {
+        let (name, stock, left) = (self.reservation.name(), &self.stock, self.allocation.left);
+        let holders = self.ledger.get_or_init(|| self.read_ledger()).names();
+        let holders = holders.map(|names| format!("; held by {names}")).unwrap_or_default();
+        let message =
+            format!("needs {}; {name} has {left} of {} free{holders}{in_line}", stock.show(needed), stock.total);
+        let (missing, lost) = (needed.saturating_sub(left), stock.total.saturating_sub(stock.usable));
+        if needed > stock.total {
             Blocker::new(Cause::ReservationExhausted, message).remedy("enlarge the reservation, or ask for less")
         } else if missing <= lost {
             Blocker::new(Cause::ReservationDegraded, format!("{message}; Google cannot deliver {lost} of them now"))
@@ -225,12 +197,14 @@ impl<'a> Queue<'a> {
     }
 
     /// Those who need not wait count as promised already.
-    fn ledger(&self, stock: &Stock) -> Ledger {
-        let claims = self.indexed.iter().filter_map(|indexed| {
-            let claim = indexed.entry.claim()?;
-            let served = claim.phase == ClaimPhase::Pending && !self.held_back.contains_key(&claim.holder);
-            Some((&indexed.by.key, claim, if served { ClaimPhase::Admitted } else { claim.phase }))
+    fn read_ledger(&self) -> Ledger {
+        let entries = self.entries();
+        let claims = entries.iter().filter_map(|it| {
+            let claim = it.entry.claim()?;
+            let is_served =
+                matches!(claim.phase, ClaimPhase::Pending(_)) && self.allocation.waiting(&claim.holder).is_none();
+            Some((&it.by.key, claim, if is_served { ClaimPhase::Admitted } else { claim.phase }))
         });
-        Ledger::new(stock, claims, self.usage_scan.clone(), self.claim_index)
+        Ledger::new(&self.stock, claims, &self.usage_scan, self.claim_index)
     }
 }

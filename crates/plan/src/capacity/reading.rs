@@ -4,8 +4,9 @@ use slicekeeper_api::Cause;
 use slicekeeper_wire::compute::{FutureReservation, Reservation};
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Zone, last_segment};
 
-use super::Stage;
-use crate::reconcile::{Blocker, Context, Halt};
+use crate::cloud::Stage;
+use crate::model::{Blocker, Halt};
+use crate::reconcile::Context;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Reading {

@@ -2,18 +2,20 @@
 
 use jiff::SignedDuration;
 use slicekeeper_api::{
-    Capacity, CapacityChoice, CapacityReservation, CapacityType, Cause, Kind, Managed, Pending, Placement,
-    ReservationRef, ReservationSource,
+    Capacity, CapacityChoice, CapacityReservation, Cause, Kind, Managed, Pending, Placement, ReservationRef,
+    ReservationSource,
 };
 use slicekeeper_wire::{Project, Zone};
 
-use super::ReservationPath;
+use crate::allocation::Entry;
 use crate::catalog::Purchase;
+use crate::cloud::ReservationPath;
+use crate::model::{Blocker, Invalid, ObjectKey};
 use crate::policy::RequiredGrant;
-use crate::reconcile::{Blocker, Context, Entry, Input, Invalid, Naming, ObjectKey, Reconciler, StoredState};
+use crate::reconcile::{Context, Input, Naming, Reconciler, StoredState};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Source {
+pub enum Source {
     Reservation(Box<Binding>),
     Spot,
     FlexStart { max_run: Option<SignedDuration>, renew: bool },
@@ -24,7 +26,7 @@ pub(crate) enum Source {
 
 /// A named reservation.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Binding {
+pub struct Binding {
     /// In its shortest spelling.
     pub path: ReservationPath,
     pub placement: Option<Placement>,
@@ -60,7 +62,7 @@ impl Source {
             }
             CapacityChoice::Reservation(text) => {
                 let path = text.parse::<ReservationPath>().in_field("capacity.reservation")?.seen_from(&input.project);
-                Self::Reservation(Box::new(Binding { path, placement: None, referenced: None }))
+                Self::Reservation(Box::new(Binding::to(path)))
             }
             CapacityChoice::Spot => Self::Spot,
             CapacityChoice::FlexStart(flex) => {
@@ -76,17 +78,6 @@ impl Source {
         if let Self::Reservation(binding) = self { Some(binding) } else { None }
     }
 
-    pub(crate) fn capacity_type(&self) -> CapacityType {
-        match self {
-            Self::Reservation(_) => CapacityType::Reservation,
-            Self::Spot => CapacityType::Spot,
-            Self::FlexStart { .. } => CapacityType::FlexStart,
-            Self::OnDemand => CapacityType::OnDemand,
-            Self::AnyReservation => CapacityType::AnyReservation,
-            Self::Preemptible => CapacityType::Preemptible,
-        }
-    }
-
     /// For the catalog's warning about ways to buy that Google does not list.
     pub(crate) fn purchase(&self) -> Purchase {
         match self {
@@ -97,23 +88,22 @@ impl Source {
         }
     }
 
-    pub(crate) fn required_grants(&self, project: &Project) -> Vec<RequiredGrant> {
-        let binding = self.binding().map(|binding| binding.required_grants(project));
-        [RequiredGrant::CapacityType(self.capacity_type())].into_iter().chain(binding.into_iter().flatten()).collect()
-    }
-
-    /// Like [`entry`](Self::entry), for a spec that does not resolve.
-    pub(crate) fn reference_in(capacity: &Capacity, consumer: &ObjectKey) -> Option<Entry> {
-        Some(Entry::Refers(key_of(capacity.reservation_ref.as_ref()?, consumer)))
+    /// The object that `reservationRef` names.
+    pub(crate) fn reference(&self) -> Option<&ObjectKey> {
+        Some(&self.binding()?.referenced.as_ref()?.key)
     }
 
     /// Keeps the referenced object from deleting its reservation.
-    pub(crate) fn entry(&self) -> Option<Entry> {
-        Some(Entry::Refers(self.binding()?.referenced.as_ref()?.key.clone()))
+    pub(crate) fn reference_in(capacity: &Capacity, consumer: &ObjectKey) -> Option<Entry> {
+        Some(Entry::Refers(key_of(capacity.reservation_ref.as_ref()?, consumer)))
     }
 }
 
 impl Binding {
+    pub(crate) fn to(path: ReservationPath) -> Self {
+        Self { path, placement: None, referenced: None }
+    }
+
     pub(crate) fn follow<K: Reconciler>(
         input: &Input<K>,
         reference: &ReservationRef,
@@ -179,7 +169,7 @@ fn reservation_of(
     ctx: &Context,
 ) -> Result<ReservationPath, Blocker> {
     let key = &referenced.key;
-    let recorded = StoredState::<serde_json::Value>::stored_in(object)?.project;
+    let recorded = StoredState::of(object)?.project;
     let project = match &object.spec.cloud.project {
         Some(project) => project.parse().in_field(&format!("spec.project of {key}"))?,
         None => recorded.unwrap_or_else(|| default_project.clone()),

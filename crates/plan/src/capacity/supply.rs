@@ -7,22 +7,22 @@ use slicekeeper_api::ConditionType;
 use slicekeeper_wire::compute::{FutureReservation, ProjectInfo, Reservation};
 use slicekeeper_wire::{Collection, Project, ResourceId, Zone};
 
-use super::blocks::Layout;
-use super::usage_scan::UsageScan;
-use super::{Binding, Ledger, Queue, Reading, Stock, Term};
-use crate::reconcile::{Blocker, ClaimIndex, Condition, Context, Decision, Halt, Reconciler};
+use super::blocks::read_layout;
+use super::{Binding, Period, Reading};
+use crate::allocation::placement::Layout;
+use crate::cloud::Stock;
+use crate::model::{Blocker, Condition, Halt};
+use crate::reconcile::{Context, Decision, Reconciler};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Supply {
     pub id: ResourceId,
-    pub(super) binding: Binding,
+    pub(crate) binding: Binding,
     /// The consumer's project: its id, and its number where that could be read.
     pub(super) consumer: (Project, Option<Project>),
     pub(super) reading: Reading,
     /// The future reservation that delivers it.
     request: Option<FutureReservation>,
-    /// Empty unless the consumer has to say who is in its way.
-    usage_scan: UsageScan,
     /// Its blocks, if it is in All Capacity mode.
     pub(super) layout: Result<Option<Arc<Layout>>, Blocker>,
 }
@@ -32,29 +32,14 @@ impl Supply {
     pub(crate) fn observe(binding: &Binding, project: &Project, zone: &Zone, ctx: &Context) -> Result<Self, Halt> {
         let id = binding.path.id(project, zone);
         let (reading, request) = Reading::take(&id, ctx)?;
-        let (mut number, mut usage_scan, mut layout) = (None, UsageScan::default(), Ok(None));
+        let (mut number, mut layout) = (None, Ok(None));
         if let Some(reservation) = reading.reservation() {
-            layout = Halt::tolerate(Layout::read(&id, reservation, ctx))?;
+            layout = Halt::tolerate(read_layout(&id, reservation, ctx))?;
             if id.project() != project {
                 number = project_number(project, ctx)?;
             }
-            if let Some(reported) = ctx.shortage() {
-                let ledger = Ledger::read(&id, reservation, project, ctx)?;
-                if ledger.is_news_to(reported) {
-                    ledger.recheck(ctx);
-                }
-                usage_scan = ledger.into_usage_scan();
-            }
         }
-        Ok(Self {
-            id,
-            binding: binding.clone(),
-            consumer: (project.clone(), number),
-            reading,
-            request,
-            usage_scan,
-            layout,
-        })
+        Ok(Self { id, binding: binding.clone(), consumer: (project.clone(), number), reading, request, layout })
     }
 
     pub(crate) fn reservation(&self) -> Option<&Reservation> {
@@ -74,16 +59,11 @@ impl Supply {
     }
 
     pub(crate) fn end(&self) -> Option<Timestamp> {
-        self.term().end()
+        self.period().end()
     }
 
-    pub(super) fn term(&self) -> Term<'_> {
-        Term { name: self.id.name(), reservation: self.reservation(), request: self.request() }
-    }
-
-    /// The line of everyone who waits for this reservation.
-    pub(crate) fn queue<'a>(&self, claim_index: &'a dyn ClaimIndex, now: Timestamp) -> Queue<'a> {
-        Queue::new(&self.id, self.stock(), self.layout(), self.usage_scan.clone(), claim_index, now)
+    pub(super) fn period(&self) -> Period<'_> {
+        Period { name: self.id.name(), reservation: self.reservation(), request: self.request() }
     }
 
     /// Adds `ReservationVerified`, the warning ahead of the end, and wake-ups for the start and the end.
@@ -101,7 +81,7 @@ impl Supply {
             (_, Err(blocker)) => Condition::fails(verified, blocker.cause, &blocker.message),
             (_, Ok(())) => Condition::holds(verified, "Verified", format!("{name} exists and fits")),
         });
-        self.term().report(now, decision);
+        self.period().report(now, decision);
     }
 }
 

@@ -1,14 +1,17 @@
 //! Finds what runs on a reservation, with a few lists for each zone however many VMs there are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use slicekeeper_wire::compute::{Instance, InstanceStatus, Reservation};
 use slicekeeper_wire::tpu::{NodeState, QueuedResource, TpuNode};
 use slicekeeper_wire::{Collection, Project, ResourceId, ResourceKind, Scope, Typed, last_segment};
 
-use super::{ReservationPath, Stock, reserved_family};
+use crate::allocation::{ClaimPhase, Indexed, Topic};
 use crate::catalog::{self, Shape};
-use crate::reconcile::{ClaimPhase, Context, Halt, Topic};
+use crate::cloud::{ReservationPath, Stock, reserved_family, shape_of_node};
+use crate::model::Halt;
+use crate::reconcile::Context;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct UsageScan {
@@ -20,11 +23,12 @@ pub(super) struct UsageScan {
 
 impl UsageScan {
     /// Looks in the owner's project and in `project`, and only as far as it has to: nothing is read where our own claims
-    /// explain just the use. What cannot be read is left out.
+    /// explain just the use, unless a `thorough` reader doubts them. What cannot be read is left out.
     pub(super) fn take(
         id: &ResourceId,
         reservation: &Reservation,
         project: &Project,
+        thorough: bool,
         ctx: &Context,
     ) -> Result<Self, Halt> {
         let (mut usage_scan, stock) = (Self::default(), Stock::of(reservation));
@@ -32,16 +36,16 @@ impl UsageScan {
             return Ok(usage_scan);
         }
         let mut claimed = BTreeMap::new();
-        for indexed in ctx.claim_index().read(&Topic::Resource(id.clone())) {
+        for indexed in ctx.claim_index().read(&Topic::Resource(id.clone())).iter() {
             let holding = indexed.entry.claim().filter(|claim| claim.phase == ClaimPhase::Bound);
-            claimed.extend(holding.map(|claim| (claim.holder.clone(), stock.amount(claim))));
+            claimed.extend(holding.map(|claim| (claim.holder.clone(), stock.count(claim.amount))));
         }
         let mut projects = vec![id.project(), project];
         projects.dedup();
         let kinds = [Some(ResourceKind::Instance), is_of_tpus(reservation).then_some(ResourceKind::TpuNode)];
         for (kind, project) in kinds.into_iter().flatten().flat_map(|kind| projects.iter().map(move |it| (kind, *it))) {
             // Claims that exceed the use are out of date, and may hide that of strangers.
-            if usage_scan.explained(&claimed) == stock.used {
+            if usage_scan.explained(&claimed) == stock.used && !(thorough && usage_scan.sources.is_empty()) {
                 break;
             }
             let source = Collection::of(kind, project, id.scope());
@@ -55,6 +59,12 @@ impl UsageScan {
             }
         }
         Ok(usage_scan)
+    }
+
+    /// What is used by hardware that has no claim.
+    pub(super) fn outsiders(&self, entries: &[Arc<Indexed>]) -> u32 {
+        let ours: BTreeSet<_> = entries.iter().filter_map(|it| Some(&it.entry.claim()?.holder)).collect();
+        self.users.iter().filter(|(user, _)| !ours.contains(user)).map(|(_, used)| *used).fold(0, u32::saturating_add)
     }
 
     fn explained(&self, claimed: &BTreeMap<ResourceId, u32>) -> u32 {
@@ -127,7 +137,7 @@ fn tpu_nodes(
     let mut users = Vec::new();
     for node in all.iter().filter_map(|it| TpuNode::of(it)) {
         let idle = matches!(node.state, NodeState::Stopped | NodeState::Preempted | NodeState::Terminated);
-        let Some(shape) = shape_of(node).filter(|_| !idle) else { continue };
+        let Some(shape) = shape_of_node(node).filter(|_| !idle) else { continue };
         let parent = Some(last_segment(&node.queued_resource)).filter(|name| !name.is_empty()).map(|it| queued.id(it));
         let request = parent.as_ref().map(|parent| ctx.get::<QueuedResource>(parent)).transpose()?.flatten();
         let named = request.as_ref().map(|request| &request.reservation_name).filter(|name| !name.is_empty());
@@ -145,14 +155,6 @@ fn tpu_nodes(
         }
     }
     Ok(users)
-}
-
-fn shape_of(node: &TpuNode) -> Option<Shape> {
-    let configured = |config: &slicekeeper_wire::tpu::AcceleratorConfig| {
-        catalog::from_cloud_tpu_config(&config.r#type, &config.topology).ok()
-    };
-    let by_config = node.accelerator_config.as_ref().and_then(configured);
-    by_config.or_else(|| catalog::from_accelerator_type(&node.accelerator_type, None).ok())
 }
 
 /// A node that asked for any reservation does not say which one it got.

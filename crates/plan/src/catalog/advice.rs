@@ -7,7 +7,7 @@ use super::shape::Shape;
 
 /// A Google API that builds accelerators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub(crate) enum Api {
+pub enum Api {
     /// TPU slices in a managed instance group.
     #[strum(to_string = "Compute Engine")]
     ComputeEngine,

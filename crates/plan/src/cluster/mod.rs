@@ -2,13 +2,13 @@
 
 mod needs;
 mod occupancy;
-mod offer;
 mod scaling;
+mod template;
 
 pub use needs::Needs;
-pub use occupancy::{Occupancy, PodName, is_workload};
-pub(crate) use offer::{Misfit, Offer};
+pub use occupancy::{Occupancy, is_workload};
 pub use scaling::{FAILED_SCALE_UP, NOT_TRIGGER_SCALE_UP, NewNode, Remark, Scaling, TRIGGERED_SCALE_UP, WaitingPod};
+pub(crate) use template::{Misfit, NodeTemplate};
 
 /// GKE's label on every node, with the name of its pool.
 pub const NODE_POOL_LABEL: &str = "cloud.google.com/gke-nodepool";

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, Pod};
 
-use super::{Needs, PodName};
-use crate::diagnosis::autoscaler;
+use super::Needs;
+use crate::classify::autoscaler;
+use crate::model::{PodName, in_seconds};
 
 pub const FAILED_SCALE_UP: &str = "FailedScaleUp";
 pub const NOT_TRIGGER_SCALE_UP: &str = "NotTriggerScaleUp";
@@ -63,7 +64,7 @@ impl Remark {
         Self {
             reason: event.reason.clone().unwrap_or_default(),
             message: event.message.as_deref().unwrap_or_default().chars().take(LONGEST_REMARK).collect(),
-            at: stated.map(crate::reconcile::in_seconds).unwrap_or_default(),
+            at: stated.map(in_seconds).unwrap_or_default(),
             uid: event.involved_object.uid.clone().filter(|uid| !uid.is_empty()),
         }
     }

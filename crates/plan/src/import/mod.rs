@@ -15,11 +15,13 @@ use slicekeeper_api::{CapacityReservation, Kind, ReservedNodePool, TpuNode, TpuS
 use slicekeeper_wire::gke::Cluster;
 use slicekeeper_wire::{Collection, Labels, Project, Resource, ResourceId, ResourceKind, Typed};
 
-pub use target::Target;
-
 use crate::catalog::Shape;
+use crate::installation::Installation;
+use crate::model::ObjectKey;
 use crate::ownership::Mark;
-use crate::reconcile::{Installation, ObjectKey, Reconciler, Snapshot};
+use crate::reconcile::{Reconciler, Snapshot};
+
+pub use target::Target;
 
 /// What has to be listed to import one kind.
 pub fn sources(kind: Kind) -> &'static [ResourceKind] {
@@ -71,13 +73,6 @@ pub(crate) fn with_shape(mut spec: Value, shape: &Shape) -> Value {
     spec["topology"] = json!(spelling.topology);
     spec["machineType"] = json!(spelling.machine_type);
     spec
-}
-
-/// The labels that a person put on a resource.
-pub(crate) fn users_labels(labels: &Labels) -> Labels {
-    let mut labels = labels.clone();
-    labels.retain(|key, _| !Mark::reserves_label(key) && !key.starts_with("goog-"));
-    labels
 }
 
 /// One resource, and what became of it.

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 use slicekeeper_api::validate;
 
-use crate::reconcile::{Input, Installation, Reconciler, Snapshot, plan};
+use crate::installation::Installation;
+use crate::reconcile::{Input, Reconciler, Snapshot, plan};
 
 /// One reconcile adopts, and the next acts on what was adopted.
 const PASSES: usize = 2;

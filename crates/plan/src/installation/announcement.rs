@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use slicekeeper_wire::compute::ResourcePolicy;
 use slicekeeper_wire::{Collection, Resource, ResourceId, Typed, Write};
 
+use super::settings::Installation;
 use crate::ownership::{digest, note};
-use crate::reconcile::Installation;
 
 const PREFIX: &str = "slicekeeper-installation-";
 const INSTALLATION: &str = "slicekeeper.dev/installation=";

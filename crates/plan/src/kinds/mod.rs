@@ -1,11 +1,8 @@
-//! One folder for each kind, which implements [`Reconciler`](crate::reconcile::Reconciler) with its goal, observation and decision.
+//! The kinds that have no replicas. Each implements [`Reconciler`](crate::reconcile::Reconciler) itself.
 
 mod fault_report;
 mod maintenance;
-mod node;
 mod one_shot;
-mod pool;
 mod reservation;
-mod slice;
 #[cfg(test)]
 mod stored;

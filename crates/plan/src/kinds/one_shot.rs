@@ -7,10 +7,11 @@ use slicekeeper_api::{Cause, ConditionType, ObjectRef, PolicyAction, Reservation
 use slicekeeper_wire::compute::Reservation;
 use slicekeeper_wire::{Project, ResourceId};
 
-use crate::capacity::Binding;
-use crate::capacity::blocks::{Layout, not_all_capacity};
-use crate::policy::{self, RequiredGrant};
-use crate::reconcile::{Blocker, Condition, Context, Decision, Halt, Input, Outcome, Reconciler};
+use crate::allocation::placement::{Layout, not_all_capacity};
+use crate::capacity::{Binding, read_layout};
+use crate::model::{Blocker, Condition, Halt, Outcome};
+use crate::policy::RequiredGrant;
+use crate::reconcile::{Context, Decision, Input, Reconciler, check_policy};
 
 pub enum Goal {
     /// The last status says that it has ended. Nothing is read any more.
@@ -52,7 +53,7 @@ impl Goal {
         });
         match target {
             Some(target) if !ctx.cache().is_offline() => {
-                policy::check(input, &target.required_grants, ctx.cache(), ctx.claim_index())?;
+                check_policy(input, &target.required_grants, ctx.cache())?;
                 Ok(Self::Open(target))
             }
             target => Ok(Self::Offline(target)),
@@ -73,7 +74,7 @@ impl Target {
         let id = &self.reservation;
         let missing = || Blocker::new(Cause::ReservationNotFound, format!("{id} does not exist"));
         let reservation = ctx.get::<Reservation>(id)?.ok_or_else(missing)?;
-        let layout = Layout::read(id, &reservation, ctx)?;
+        let layout = read_layout(id, &reservation, ctx)?;
         Ok(layout.ok_or_else(|| not_all_capacity(id, &format!("a {}", K::KIND)))?)
     }
 }
@@ -90,9 +91,7 @@ pub(super) fn finish<K: Reconciler>(decision: &mut Decision<K>, outcome: Outcome
 pub(super) fn repeat<K: Reconciler>(input: &Input<K>) -> Decision<K> {
     let summary = input.object.summary().cloned().unwrap_or_default();
     let message = summary.condition(ConditionType::Ready).map(|ready| ready.message.clone()).unwrap_or_default();
-    let outcome = summary.pending.map_or(Outcome::Ready(message), |it| {
-        Outcome::Blocked(Blocker { cause: it.cause, message: it.message, remedy: it.remedy, evidence: it.evidence })
-    });
+    let outcome = summary.pending.map_or(Outcome::Ready(message), |it| Outcome::Blocked(Blocker::from(&it)));
     let mut decision = Decision::new(input, outcome.clone());
     decision.status = input.object.status().cloned().unwrap_or_default();
     finish(&mut decision, outcome);

@@ -5,7 +5,7 @@ use std::fmt;
 use slicekeeper_wire::{Labels, Resource};
 
 use super::{digest, note};
-use crate::reconcile::ObjectKey;
+use crate::model::ObjectKey;
 
 const DESCRIPTION_KEY: &str = "slicekeeper.dev/owner=";
 const LABEL_PREFIX: &str = "slicekeeper-";
@@ -117,6 +117,13 @@ impl fmt::Display for Mark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}/{} of installation {}", self.kind, self.namespace, self.name, self.installation)
     }
+}
+
+/// The labels that a person put on a resource.
+pub(crate) fn users_labels(labels: &Labels) -> Labels {
+    let mut labels = labels.clone();
+    labels.retain(|key, _| !Mark::reserves_label(key) && !key.starts_with("goog-"));
+    labels
 }
 
 /// Labels take neither capitals nor dots. Kubernetes names have no underscores, so the spelling stays unique.

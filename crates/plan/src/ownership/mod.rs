@@ -9,7 +9,7 @@ use std::fmt::Write as _;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-pub(crate) use mark::Mark;
+pub(crate) use mark::{Mark, users_labels};
 pub(crate) use name::NameRule;
 
 /// The first `length` hex digits of the SHA-256 of a value's JSON. Cloud names and labels contain it, so neither

@@ -3,7 +3,7 @@
 use slicekeeper_api::{Cause, Kind};
 
 use super::digest;
-use crate::reconcile::{Blocker, ObjectKey};
+use crate::model::{Blocker, ObjectKey};
 
 const DIGEST_LENGTH: usize = 8;
 

@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
-use slicekeeper_api::{CapacityPolicySpec, CapacityType, PolicyAction, PolicyLimits};
-use slicekeeper_wire::Project;
+use slicekeeper_api::{CapacityPolicySpec, CapacityType, Cause, PolicyAction, PolicyLimits};
+use slicekeeper_wire::{Project, ResourceId};
 
-use super::{RequiredGrant, denial};
-use crate::reconcile::{Blocker, Cache};
+use super::RequiredGrant;
+use crate::cache::Cache;
+use crate::model::Blocker;
 
 pub struct Grants {
     namespace: String,
@@ -66,17 +67,44 @@ impl Grants {
                 policy.actions.iter().any(|it| it == wanted || *it == PolicyAction::All)
             }),
             RequiredGrant::Refused(blocker) => Err(blocker.clone()),
-            // The reservation behind a reference is wanted in its own right, and amounts are held against limits.
-            RequiredGrant::Reference(_) | RequiredGrant::Chips(_) | RequiredGrant::ChipHours(_) => Ok(()),
+            RequiredGrant::Priority(priority) => match self.limits().filter_map(|it| it.priority).max().unwrap_or(0) {
+                highest if *priority > highest => {
+                    Err(self.deny("limits.priority", format_args!("is {highest}, below {priority}")))
+                }
+                _ => Ok(()),
+            },
+            // The reservation behind a reference is required in its own right.
+            RequiredGrant::Reference(_) => Ok(()),
         }
     }
 
-    /// The values that the policies give one limit; `None` where a policy leaves it out.
-    pub(super) fn limits<T>(&self, limit: impl Fn(&PolicyLimits) -> Option<T>) -> impl Iterator<Item = Option<T>> {
-        self.policies.iter().map(move |(_, policy)| policy.limits.as_ref().and_then(&limit))
+    /// Chips are bought under `capacityTypes`, so without a limit they are not capped.
+    pub(crate) fn chip_limit(&self) -> Option<u64> {
+        self.limits().filter_map(|it| it.chips).map(u64::from).reduce(u64::saturating_add)
     }
 
-    pub(super) fn deny(&self, rule: &str, problem: impl Display) -> Blocker {
+    /// Commitments need a figure.
+    pub(crate) fn chip_hour_limit(&self) -> u64 {
+        self.limits().filter_map(|it| it.committed_chip_hours).fold(0, u64::saturating_add)
+    }
+
+    /// Whether an admin has taken something that the namespace left behind off its account.
+    pub(crate) fn releases(&self, id: &ResourceId) -> bool {
+        let names =
+            |entry: &String| entry == id.name() || ResourceId::from_link(entry).is_some_and(|it| it.same_as(id));
+        self.limits().flat_map(|it| &it.released).any(names)
+    }
+
+    /// The projects that are granted by name.
+    pub(crate) fn projects(&self) -> impl Iterator<Item = Project> {
+        self.policies.iter().flat_map(|(_, policy)| &policy.projects).filter_map(|it| it.parse().ok())
+    }
+
+    fn limits(&self) -> impl Iterator<Item = &PolicyLimits> {
+        self.policies.iter().filter_map(|(_, policy)| policy.limits.as_ref())
+    }
+
+    pub(crate) fn deny(&self, rule: &str, problem: impl Display) -> Blocker {
         let names: Vec<_> = self.policies.iter().map(|(name, _)| name.as_str()).collect();
         let namespace = &self.namespace;
         if names.is_empty() {
@@ -108,4 +136,8 @@ fn same_network(granted: &str, wanted: &str, project: &Project) -> bool {
         (owner.to_owned(), network.rsplit('/').next().unwrap_or(network).to_owned())
     };
     parts(granted) == parts(wanted)
+}
+
+pub(super) fn denial(message: impl Into<String>) -> Blocker {
+    Blocker::new(Cause::PolicyDenied, message)
 }

@@ -6,8 +6,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::plan::survey;
-use super::{Blocker, Cache, ClaimIndex, Context, Halt, Input, Reconciler};
+use super::stages::observe;
+use super::{Context, Input, Reconciler};
+use crate::allocation::ClaimIndex;
+use crate::cache::Cache;
+use crate::model::{Blocker, Halt};
 
 /// Fields that describe no hardware. They always come from the present spec.
 const CONTROLS: [&str; 10] = [
@@ -24,7 +27,7 @@ const CONTROLS: [&str; 10] = [
 ];
 /// Where a spec holds values that may be secret.
 const SECRETS: [&str; 3] = ["/metadata", "/vm/metadata", "/vm/startupScript"];
-/// The state shares 256 KiB with all other annotations.
+/// The whole object has to fit in 1.5 MiB.
 const MOST_BYTES_OF_A_FIELD: usize = 8 * 1024;
 
 /// The fields of a spec that describe its hardware. A null stands for a value that is secret or long, and is taken from
@@ -99,8 +102,8 @@ fn filled(recorded: &Map<String, Value>, present: Option<&Map<String, Value>>) -
 
 /// What halts a reconcile over the spec as it is, or keeps it from a repair.
 fn find<K: Reconciler>(input: &Input<K>, cache: &dyn Cache, claim_index: &dyn ClaimIndex) -> Option<Blocker> {
-    match survey(input, &Context::new(input, cache, claim_index)) {
-        Ok((_, observed)) => K::repair_obstacle(input, &observed),
+    match observe(input, &Context::new(input, cache, claim_index)) {
+        Ok((_, observed)) => K::repair_obstacle(&observed),
         Err(Halt::Blocked(invalid_spec)) => Some(invalid_spec),
         // Google refuses to be asked about a zone that does not exist.
         Err(Halt::Unobserved(refusal)) => (!refusal.is_inconclusive()).then_some(refusal),
@@ -108,7 +111,7 @@ fn find<K: Reconciler>(input: &Input<K>, cache: &dyn Cache, claim_index: &dyn Cl
     }
 }
 
-/// Runs `stages` on the pass itself, or on its stand-in if the spec has a mistake.
+/// Runs `stages` on the object itself, or on its stand-in if the spec has a mistake.
 pub(super) fn past_any<K: Reconciler, T>(
     input: &Input<K>,
     cache: &dyn Cache,

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use slicekeeper_api::{ClaimedResource, Managed};
 use slicekeeper_wire::{ResourceId, ResourceKind};
 
-use super::ctx::Findings;
+use super::Own;
+use super::context::Findings;
 use super::rename::ownership;
-use super::{Entry, Own};
+use crate::allocation::Entry;
 
 /// Twice the most replicas. Past it, only names that have a resource are added.
 const MOST: usize = 2_000;

@@ -3,12 +3,14 @@
 use slicekeeper_api::{ConditionType, Ownership};
 use slicekeeper_wire::{ResourceId, ResourceKind, Verb};
 
-use super::ctx::Findings;
+use super::context::Findings;
 use super::invalid_spec::LastSpec;
 use super::name_claims::NameClaims;
 use super::rename::{Role, ownership};
 use super::summary::Conclusion;
-use super::{Context, Decision, Entry, Input, Outcome, Own, Reconciler, StoredState};
+use super::{Context, Decision, Input, Own, Reconciler, StoredState};
+use crate::allocation::Entry;
+use crate::model::Outcome;
 
 pub(super) fn names<'a, M>(
     stored: &'a StoredState<M>,

@@ -1,13 +1,14 @@
 //! The one place that settles whose a resource is.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use slicekeeper_api::Cause;
 use slicekeeper_wire::{Resource, ResourceId};
 
 use super::name_claims::{NameClaims, is_claimable};
-use super::{Blocker, ClaimIndex, Entry, Indexed, Input, Naming, ObjectKey, Own, Reconciler, Topic};
+use super::{Input, Naming, Own, Reconciler};
+use crate::allocation::{ClaimIndex, Entry, Indexed, Topic};
+use crate::model::{Blocker, ObjectKey};
 use crate::ownership::Mark;
 
 /// The object that asks.
@@ -56,7 +57,7 @@ impl<'a> Claimer<'a> {
         };
         match self.rival(id, |it| is_maker(it) || is_marked(it) || is_older_adopter(it)) {
             Some(rival) => Own::Foreign(self.taken(id, &rival)),
-            // The state alone is not enough, since users can edit it: `spec.adopt` is what a policy checks.
+            // The state alone is not enough: `spec.adopt` is what a policy checks.
             None if !adopts => {
                 let owner = mark.map_or_else(|| "has no slicekeeper mark".to_owned(), |mark| self.describe(&mark));
                 let conflict = Blocker::new(Cause::NameConflict, format!("{id} already exists and {owner}"));
@@ -91,8 +92,7 @@ impl<'a> Claimer<'a> {
     }
 
     fn rival(&self, id: &ResourceId, outranks: impl Fn(&Indexed) -> bool) -> Option<ObjectKey> {
-        let indexed: Vec<Arc<Indexed>> =
-            is_claimable(id).then(|| self.claim_index.read(&Topic::Resource(id.clone())))?;
+        let indexed = is_claimable(id).then(|| self.claim_index.read(&Topic::Resource(id.clone())))?;
         indexed.iter().filter(|it| it.by.key != *self.key && outranks(it)).map(|it| it.by.key.clone()).min()
     }
 

@@ -1,29 +1,23 @@
-//! Runs the stages of a reconcile, and derives from the decision all that is the same for every kind.
+//! Derives from a decision all that is the same for every kind.
 
 use jiff::{SignedDuration, Timestamp};
-use slicekeeper_api::{Cause, ConditionType, PolicyAction};
+use slicekeeper_api::{Cause, ConditionType};
 
-use super::claim_index::{Overlay, Without};
-use super::ctx::Findings;
-use super::guards;
-use super::invalid_spec;
-use super::name_claims::{NameClaims, is_claimable};
 use super::next_state::{names, next_claims, next_ownership, next_state_to_store};
-use super::rename::{Role, forwarding, ownership};
 use super::reread::{self, Reread};
+use super::stages::{self, Decided, halted, take_role};
 use super::summary::{self, Conclusion};
-use super::{
-    Blocker, Cache, ClaimIndex, Context, Decision, Entry, Event, Halt, Input, Outcome, Own, Purpose, Reconciler, Step,
-    StoredState, teardown,
-};
-use crate::capacity::Source;
-use crate::policy::{self, RequiredGrant};
+use super::{Context, Input, Reconciler, StoredState, invalid_spec};
+use crate::allocation::{ClaimIndex, Entry, Without};
+use crate::cache::Cache;
+use crate::model::{Blocker, Event, Halt, Outcome, Purpose, Step};
 
+/// A wait for a known time is polled as at rest until this long before it.
+const NEAR: SignedDuration = SignedDuration::from_mins(1);
 const RECHECK: SignedDuration = SignedDuration::from_secs(2);
-const NEGLECTED: &str = "no earlier spec is on record, so nothing is repaired or scaled until this one is corrected";
 
-/// All that the controller has to do for one reconcile, in this order: post the entries, store the state, send the steps,
-/// write the status.
+/// All that the controller has to do for one reconcile, in this order: post the entries, write the status with the
+/// state in it, and send the steps.
 pub struct Plan<K: Reconciler> {
     pub reread: Reread,
     pub entries: Vec<Entry>,
@@ -36,13 +30,15 @@ pub struct Plan<K: Reconciler> {
     pub wake_at: Option<Timestamp>,
     /// Nothing more can change without a cause from outside, so what the reconcile read can be polled slowly.
     pub at_rest: bool,
+    /// Work goes on, and nothing is in its way.
+    pub is_working: bool,
     /// The object is deleted and nothing of it is left: the finalizer can go.
     pub gone: bool,
     /// What it leaves in the cloud, for the audit log.
     pub left: Vec<String>,
     /// The state lists all that the object has.
     pub discovered: bool,
-    /// No record said so before.
+    /// No stored state said so before.
     pub is_first_search: bool,
 }
 
@@ -59,12 +55,12 @@ pub fn announce<K: Reconciler>(
     cache: &dyn Cache,
     claim_index: &dyn ClaimIndex,
 ) -> Option<Vec<Entry>> {
-    invalid_spec::past_any(input, cache, claim_index, |input| entries_of(input, cache, claim_index))
+    invalid_spec::past_any(input, cache, claim_index, |input| stages::announce(input, cache, claim_index))
 }
 
 /// Plans one reconcile. `None` means that a read is on its way.
 pub fn plan<K: Reconciler>(input: &Input<K>, cache: &dyn Cache, claim_index: &dyn ClaimIndex) -> Option<Plan<K>> {
-    let claim_index = &Without { claim_index, object: input.succession.predecessor.as_ref() };
+    let claim_index = &Without { base: claim_index, object: input.succession.predecessor.as_ref() };
     invalid_spec::past_any(input, cache, claim_index, |input| {
         let ctx = Context::new(input, cache, claim_index);
         let decided = take_role(input, &ctx, claim_index);
@@ -76,71 +72,6 @@ pub fn plan<K: Reconciler>(input: &Input<K>, cache: &dyn Cache, claim_index: &dy
         let decided = take_role(input, &ctx, claim_index);
         complete(input, ctx, claim_index, decided)
     })
-}
-
-fn entries_of<K: Reconciler>(input: &Input<K>, cache: &dyn Cache, claim_index: &dyn ClaimIndex) -> Option<Vec<Entry>> {
-    if owns_nothing(input) {
-        return Some(Vec::new());
-    }
-    let ctx = Context::new(input, cache, claim_index);
-    let own = match survey(input, &ctx) {
-        Ok((goal, observed)) => {
-            let mut entries = K::entries(input, &goal, &observed, input.state());
-            entries.retain(|entry| !entry.is_waiting() || input.may_acquire());
-            entries.extend(policy::usage(&K::required_grants(&goal, &observed)));
-            entries
-        }
-        Err(Halt::NotYet) => return None,
-        Err(_) if input.was_let_into_project() => {
-            let reference = input.object.consumer().and_then(|it| Source::reference_in(&it.capacity, &input.key));
-            K::remembered_claims(input).into_iter().map(Entry::Claim).chain(reference).collect()
-        }
-        Err(_) => Vec::new(),
-    };
-    let claims: Vec<_> = NameClaims::reported(input.object).entries(&Findings::new()).collect();
-    Some(own.into_iter().chain(claims).chain(names(&input.stored, &ctx.into_findings(), Conclusion::Decided)).collect())
-}
-
-fn owns_nothing<K: Reconciler>(input: &Input<K>) -> bool {
-    match input.succession.role {
-        Role::Owner => false,
-        Role::Waiting(_) => !input.is_deleted(),
-        Role::Predecessor { is_done, .. } => is_done,
-    }
-}
-
-fn take_role<'a, K: Reconciler>(
-    input: &Input<'a, K>,
-    ctx: &Context<'a>,
-    claim_index: &dyn ClaimIndex,
-) -> Result<Decided<K>, Halt> {
-    let outcome = match &input.succession.role {
-        Role::Owner if input.is_deleted() => return dismantle(input, ctx, claim_index),
-        Role::Owner => return pursue(input, ctx, claim_index),
-        Role::Waiting(outcome) => outcome.clone(),
-        Role::Predecessor { successor, is_done: false, .. } => Outcome::Working(format!("handing over to {successor}")),
-        Role::Predecessor { successor, is_done: true, .. } => {
-            let moved = Blocker::new(Cause::NameConflict, format!("{successor} has taken over all that it had"));
-            let mut decided = owning_nothing(input, Outcome::Blocked(moved.clone().remedy("delete this object")));
-            if input.is_deleted() {
-                decided.decision.left.push(moved.message);
-                decided.conclusion = Conclusion::Gone;
-            }
-            return Ok(decided);
-        }
-    };
-    Ok(match owns_nothing(input) {
-        true => owning_nothing(input, outcome),
-        false => Decided {
-            decision: Decision::new(input, outcome),
-            entries: standing_entries(claim_index),
-            conclusion: Conclusion::Halted,
-        },
-    })
-}
-
-fn owning_nothing<K: Reconciler>(input: &Input<K>, outcome: Outcome) -> Decided<K> {
-    Decided { decision: Decision::new(input, outcome), entries: Vec::new(), conclusion: Conclusion::OwnsNothing }
 }
 
 fn complete<K: Reconciler>(
@@ -165,9 +96,15 @@ fn complete<K: Reconciler>(
     if let Some(soon) = input.now.checked_add(RECHECK).ok().filter(|_| ctx.rechecks()) {
         decision.wake_at(soon);
     }
-    if conclusion != Conclusion::Decided || !input.may_acquire() {
-        K::stop_clocks(&mut decision.state);
+    match conclusion {
+        Conclusion::Decided => {}
+        // An outage costs nobody its place in line.
+        Conclusion::Unobserved => K::stop_clocks(&mut decision.state),
+        _ => K::withdraw(&mut decision.state),
     }
+    let far_off =
+        decision.outcome.blocker().and_then(|it| it.until?.checked_sub(NEAR).ok()).filter(|near| *near > input.now);
+    far_off.into_iter().for_each(|near| decision.wake_at(near));
     decision.warnings.splice(..0, input.operations.unstored.iter().map(|refusal| refusal.message.clone()));
     decision.warnings.extend(input.succession.warning.iter().chain(&input.peers.warning).cloned());
     decision.conditions.extend(input.peers.condition());
@@ -193,7 +130,7 @@ fn complete<K: Reconciler>(
     let gone = conclusion == Conclusion::Gone;
     let stalled = decision.outcome.blocker().is_some_and(|it| it.cause.needs_edit() || it.cause == Cause::Stopped);
     let finished = decision.conditions.iter().any(|it| (it.type_, it.status) == (ConditionType::Finished, true.into()));
-    let settled = matches!(decision.outcome, Outcome::Ready(_)) || stalled || finished;
+    let settled = matches!(decision.outcome, Outcome::Ready(_)) || stalled || finished || far_off.is_some();
     Some(Plan {
         reread: match conclusion {
             Conclusion::Gone => Reread::Everything,
@@ -202,6 +139,7 @@ fn complete<K: Reconciler>(
             _ => reread::needed(input, &decision, &stored, &entries, claim_index),
         },
         at_rest: settled && decision.steps.is_empty() && input.operations.running.is_empty(),
+        is_working: matches!(decision.outcome, Outcome::Working(_)),
         entries,
         stored,
         steps: decision.steps,
@@ -214,111 +152,4 @@ fn complete<K: Reconciler>(
         discovered,
         is_first_search: !input.stored.discovered,
     })
-}
-
-struct Decided<K: Reconciler> {
-    decision: Decision<K>,
-    entries: Vec<Entry>,
-    conclusion: Conclusion,
-}
-
-pub(super) fn survey<K: Reconciler>(input: &Input<K>, ctx: &Context) -> Result<(K::Goal, K::Observed), Halt> {
-    // An object that has nothing in a project may not even look into it without leave.
-    if !input.is_established() {
-        policy::check_project(input, ctx.cache())?;
-    }
-    // Asked for before the kind can halt the reconcile, so that the lists are fetched side by side.
-    let forwarded = forwarding::follow(input, ctx);
-    let goal = K::resolve(input, ctx)?;
-    let observed = K::observe(input, &goal, ctx)?;
-    forwarded.map(|()| (goal, observed))
-}
-
-/// An object that turns out to wait for a full reservation looks a second time, to say who holds it.
-fn pursue<'a, K: Reconciler>(
-    input: &Input<'a, K>,
-    ctx: &Context<'a>,
-    claim_index: &dyn ClaimIndex,
-) -> Result<Decided<K>, Halt> {
-    let reported = input.object.summary().and_then(|summary| summary.pending.as_ref());
-    if let Some(pending) = reported.filter(|pending| pending.cause == Cause::ReservationExhausted) {
-        ctx.note_shortage(&pending.message);
-    }
-    let decided = decide(input, ctx, claim_index)?;
-    let is_short = decided.decision.outcome.blocker().is_some_and(|it| it.cause == Cause::ReservationExhausted);
-    if !is_short || ctx.shortage().is_some() {
-        return Ok(decided);
-    }
-    ctx.note_shortage("");
-    decide(input, ctx, claim_index)
-}
-
-fn decide<K: Reconciler>(input: &Input<K>, ctx: &Context, claim_index: &dyn ClaimIndex) -> Result<Decided<K>, Halt> {
-    let discovered = survey(input, ctx);
-    if let Some(conflict) =
-        conflict_with_a_namesake(input, &ctx.findings()).filter(|_| !matches!(discovered, Err(Halt::NotYet)))
-    {
-        return Ok(owning_nothing(input, Outcome::Blocked(conflict)));
-    }
-    let (goal, observed) = discovered?;
-    let mut required_grants = K::required_grants(&goal, &observed);
-    required_grants.extend(
-        input.object.cloud().is_some_and(|cloud| cloud.adopt).then_some(RequiredGrant::Action(PolicyAction::Adopt)),
-    );
-    let usage = policy::usage(&required_grants);
-    let before: Vec<_> = K::entries(input, &goal, &observed, input.state()).into_iter().chain(usage.clone()).collect();
-    let claim_index = Overlay { claim_index, by: input.claimant(), entries: &before };
-    let mut decision = K::decide(input, &goal, &observed, &claim_index);
-    let denial = policy::check(input, &required_grants, ctx.cache(), &claim_index).err();
-    let denied = denial.is_some();
-    if !denied && input.invalid_spec.is_none() {
-        decision.steps.extend(forwarding::steps(input, ctx)?);
-    }
-    let decision = guards::apply(input, decision, &ctx.findings(), denial);
-    let mut entries = K::entries(input, &goal, &observed, &decision.state);
-    entries.retain(|entry| !entry.is_waiting() || input.may_acquire());
-    if denied {
-        guards::silence(input, &mut entries, &ctx.findings());
-    }
-    entries.extend(usage);
-    Ok(Decided { decision, entries, conclusion: if denied { Conclusion::Denied } else { Conclusion::Decided } })
-}
-
-/// One that may be about to succeed its namesake makes nothing of its own, not even where the other has nothing.
-fn conflict_with_a_namesake<K: Reconciler>(input: &Input<K>, findings: &Findings) -> Option<Blocker> {
-    let has_nothing = ownership(input.object).resources.is_empty()
-        && findings.iter().all(|(id, own)| !is_claimable(id) || own.owned().is_none());
-    findings.values().find_map(Own::conflict).filter(|_| has_nothing && !input.succession.namesakes.is_empty()).cloned()
-}
-
-fn dismantle<K: Reconciler>(input: &Input<K>, ctx: &Context, claim_index: &dyn ClaimIndex) -> Result<Decided<K>, Halt> {
-    let (decision, gone) = teardown::decide(input, ctx, claim_index)?;
-    let decision = guards::apply(input, decision, &ctx.findings(), None);
-    let conclusion = if gone && (input.operations.unknown.is_empty() || teardown::reason_to_leave(input).is_some()) {
-        Conclusion::Gone
-    } else {
-        Conclusion::Halted
-    };
-    Ok(Decided { decision, entries: standing_entries(claim_index), conclusion })
-}
-
-fn halted<K: Reconciler>(
-    input: &Input<K>,
-    claim_index: &dyn ClaimIndex,
-    blocker: Blocker,
-    conclusion: Conclusion,
-) -> Decided<K> {
-    let blocker = input.invalid_spec.clone().unwrap_or(blocker);
-    let has_hardware = input.object.consumer().is_some() && input.is_established() && !input.is_deleted();
-    let is_neglected = has_hardware && conclusion == Conclusion::Halted && blocker.cause.needs_edit();
-    let mut decision = Decision::new(input, Outcome::Blocked(blocker));
-    decision.warnings.extend(is_neglected.then(|| NEGLECTED.to_owned()));
-    Decided { decision, entries: standing_entries(claim_index), conclusion }
-}
-
-/// An object that cannot decide keeps what it holds or was promised, and gives up its place in the queue.
-fn standing_entries(claim_index: &dyn ClaimIndex) -> Vec<Entry> {
-    let mut entries = claim_index.own();
-    entries.retain(|entry| !entry.is_waiting() && !matches!(entry, Entry::Names { .. } | Entry::NameClaim { .. }));
-    entries
 }

@@ -2,7 +2,9 @@
 
 use slicekeeper_api::{Cause, ConditionType};
 
-use super::{ClaimIndex, ClaimPhase, Decision, Entry, Input, Purpose, Reconciler, StoredState};
+use super::{Decision, Input, Reconciler, StoredState};
+use crate::allocation::{ClaimIndex, ClaimPhase, Entry};
+use crate::model::Purpose;
 
 /// How far the cached lists behind a plan have to be confirmed before it is carried out. The controller reads the resources
 /// again, one by one, and plans anew.
@@ -29,7 +31,11 @@ pub(super) fn needed<K: Reconciler>(
     let forgets = !input.stored.resources.is_subset(&stored.resources);
     // Chips stop counting as promised only once the reservation's own figure is known to include them.
     let holding = |entries: &[Entry]| -> usize {
-        entries.iter().filter_map(Entry::claim).filter(|claim| claim.phase == ClaimPhase::Bound).count()
+        entries
+            .iter()
+            .filter_map(Entry::claim)
+            .filter(|it| it.phase == ClaimPhase::Bound && !it.amount.is_zero())
+            .count()
     };
 
     let of_steps = decision.steps.iter().map(|step| match step.purpose {

@@ -1,4 +1,4 @@
-//! A world that is plain data, for `slicekeeper plan` and for unit tests.
+//! A cache that is plain data, for `slicekeeper plan` and for unit tests.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use slicekeeper_api::{CapacityPolicy, CapacityReservation, Cause};
 use slicekeeper_wire::{Collection, Resource, ResourceId, Verb, Write};
 
-use super::{
-    Blocker, Cache, ClaimIndex, Entry, Indexed, Input, Installation, ObjectKey, Plan, Reconciler, TextRef, Topic,
-    Unread, plan,
-};
+use super::{Input, Plan, Reconciler, plan};
+use crate::allocation::{ClaimIndex, Entries, Entry, Indexed, Topic};
+use crate::cache::{Cache, TextRef};
 use crate::cluster::{Occupancy, Scaling};
+use crate::installation::Installation;
+use crate::model::{Blocker, ObjectKey, Unread};
 
 /// More rounds than the longest chain of writes that depend on each other.
 const MOST_ROUNDS: usize = 8;
@@ -99,8 +100,10 @@ impl Cache for Snapshot {
 }
 
 impl ClaimIndex for Snapshot {
-    fn read(&self, topic: &Topic) -> Vec<Arc<Indexed>> {
-        self.indexed.iter().filter(|indexed| indexed.entry.topic(&indexed.by.key) == *topic).cloned().collect()
+    fn read(&self, topic: &Topic) -> Entries {
+        Arc::new(
+            self.indexed.iter().filter(|indexed| indexed.entry.topic(&indexed.by.key) == *topic).cloned().collect(),
+        )
     }
 
     fn own(&self) -> Vec<Entry> {

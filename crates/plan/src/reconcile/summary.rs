@@ -7,7 +7,8 @@ use slicekeeper_api::{
     Cause, Condition as StoredCondition, ConditionStatus, ConditionType, Managed, Pending, Phase, Summary, names,
 };
 
-use super::{Blocker, Condition, Decision, Event, Outcome, Reconciler};
+use super::{Decision, Reconciler};
+use crate::model::{Blocker, Condition, Event, Outcome, in_seconds};
 
 /// Long enough for any of Google's texts, and short enough for a terminal.
 const MAX_MESSAGE: usize = 2048;
@@ -53,7 +54,7 @@ pub(super) fn report<K: Reconciler>(
     (status, events)
 }
 
-/// The status of an object whose spec or record cannot be read at all.
+/// The status of an object whose spec or state cannot be read at all.
 pub fn refuse_unreadable<K: Managed>(
     meta: &ObjectMeta,
     before: Option<&K::Status>,
@@ -135,6 +136,7 @@ fn summarise(
             .cloned(),
         warnings: Vec::new(),
         ownership: before.ownership.clone(),
+        operator_state: before.operator_state.clone(),
     }
 }
 
@@ -179,11 +181,6 @@ fn transitions(before: &Summary, conditions: &[Condition]) -> Vec<Event> {
         _ => None,
     };
     conditions.iter().filter(is_news).filter_map(event).collect()
-}
-
-/// Kubernetes and Google keep whole seconds, and what we write has to read back as it was written.
-pub(crate) fn in_seconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 /// One line of bounded length: other people's text ends up in terminals.

@@ -9,34 +9,26 @@ use slicekeeper_api::{Cause, DeletionPolicy, PolicyAction};
 use slicekeeper_wire::{ResourceId, ResourceKind, Write};
 
 use super::name_claims::NameClaims;
+use super::permission::check_policy;
+use super::reconciler::Removal;
 use super::rename::forwarding;
-use super::{Blocker, ClaimIndex, Context, Decision, Deletion, Halt, Input, Outcome, Own, Purpose, Reconciler};
+use super::{Context, Decision, Deletion, Input, Own, Reconciler};
 use crate::installation::Rank;
-use crate::policy::{self, RequiredGrant};
+use crate::model::{Blocker, Halt, Outcome, Purpose};
+use crate::policy::RequiredGrant;
 
 /// A part that stays in use for this many tries after our own hardware has gone is in use by someone else.
-const TRIES_FOR_A_USED_PART: u32 = 5;
-
-pub enum Removal {
-    Send(Write),
-    /// It is on its way out.
-    Underway,
-    /// It cannot go yet, and the object waits for it.
-    Wait(Blocker),
-    /// It stays in the cloud and the object goes. The text says why, for a warning Event.
-    Leave(String),
-}
+const TRIES: u32 = 5;
 
 /// The decision for a deleted object, and whether it has nothing left.
-pub(super) fn decide<K: Reconciler>(
-    input: &Input<K>,
-    ctx: &Context,
-    claim_index: &dyn ClaimIndex,
-) -> Result<(Decision<K>, bool), Halt> {
+pub(super) fn decide<K: Reconciler>(input: &Input<K>, ctx: &Context) -> Result<(Decision<K>, bool), Halt> {
     let mut decision = Decision::new(input, Outcome::Working("removing its resources".to_owned()));
     if let Some(why) = reason_to_leave(input) {
-        known(input).iter().filter(|id| !is_part(id)).for_each(|id| decision.leave(format!("{id} stays: {why}")));
-        return Ok((decision, true));
+        let mut left = false;
+        for id in known(input).iter().filter(|id| !is_part(id)) {
+            left |= leave(input, id, &why, ctx, &mut decision)?;
+        }
+        return Ok((decision, !left));
     }
     if let Some(conflict) = contest(input) {
         return Ok((Decision::new(input, Outcome::Blocked(conflict)), false));
@@ -53,7 +45,7 @@ pub(super) fn decide<K: Reconciler>(
     for tier in [hardware, parts] {
         for id in tier {
             let adopts = named.iter().flatten().any(|name| (name.kind(), name.name()) == (id.kind(), id.name()));
-            let removal = match removal(input, id, adopts, ctx, claim_index) {
+            let removal = match removal(input, id, adopts, ctx) {
                 Err(Halt::Unobserved(blocker))
                     if !input.stored.resources.contains(id) && can_do_without(input, &blocker) =>
                 {
@@ -65,7 +57,7 @@ pub(super) fn decide<K: Reconciler>(
             match removal {
                 Some(Removal::Send(write)) => decision.step(Purpose::Release, write, format!("deleting {id}")),
                 Some(Removal::Wait(blocker)) => decision.outcome = Outcome::Blocked(blocker),
-                Some(Removal::Leave(why)) => decision.leave(format!("{id} stays: {why}")),
+                Some(Removal::Leave(why)) => left |= leave(input, id, &why, ctx, &mut decision)?,
                 Some(Removal::Underway) | None => {}
             }
         }
@@ -79,16 +71,40 @@ pub(super) fn decide<K: Reconciler>(
         }
     }
     if let Some(until) = input.operations.unknown_writes_until.filter(|until| !left && *until > input.now) {
-        let message = "its record was lost, so it waits for any request from before that to show";
+        let message = "its state was lost, so it waits for any request from before that to show";
         decision.outcome = Outcome::Working(message.to_owned());
         decision.wake_at(until);
         left = true;
     }
-    if let Deletion::Unverified(doubt) = &input.deletion {
-        decision.outcome = Outcome::Blocked(doubt.clone());
+    if let Deletion::Unverified(unread) = &input.deletion {
+        decision.outcome = Outcome::Blocked(unread.clone());
     }
     decision.steps.retain(|_| input.deletion == Deletion::Ordered);
     Ok((decision, !left))
+}
+
+/// Says whether a resource that stays has to be handed back first. That is given up after a few tries.
+fn leave<K: Reconciler>(
+    input: &Input<K>,
+    id: &ResourceId,
+    why: &str,
+    ctx: &Context,
+    decision: &mut Decision<K>,
+) -> Result<bool, Halt> {
+    let is_hopeless =
+        input.failure(id).is_some_and(|it| it.attempts >= TRIES && it.blocker(id).cause != Cause::ClusterBusy)
+            || input.peers.forbids(Purpose::Complete).is_some();
+    let how = match Halt::tolerate(K::hand_back(input, id, ctx))? {
+        Ok(Some(write)) if !is_hopeless => {
+            decision.step(Purpose::Complete, write, format!("lifting the cap of {id}"));
+            return Ok(true);
+        }
+        Err(unread) if unread.is_passing() => return Err(Halt::Unobserved(unread)),
+        Ok(None) => "",
+        _ => ", and its autoscaler may still be capped",
+    };
+    decision.leave(format!("{id} stays{how}: {why}"));
+    Ok(false)
 }
 
 /// Why the deletion says nothing about the hardware, if so.
@@ -112,8 +128,8 @@ fn candidates<K: Reconciler>(
     ctx: &Context,
 ) -> Result<(Option<Vec<ResourceId>>, BTreeSet<ResourceId>), Halt> {
     let stored = &input.stored;
-    let may_look = input.is_established() || policy::check_project(input, ctx.cache()).is_ok();
-    // Whatever else a state lists, someone has written into it.
+    let may_look = input.is_established() || check_policy(input, &[], ctx.cache()).is_ok();
+    // Hints may list anything.
     let mut ids = known(input);
     ids.retain(|id| may_look && *id.project() == input.project);
     let named = match may_look.then(|| forwarding::follow(input, ctx).and(K::remains(input, ctx))) {
@@ -147,7 +163,6 @@ fn removal<K: Reconciler>(
     id: &ResourceId,
     named: bool,
     ctx: &Context,
-    claim_index: &dyn ClaimIndex,
 ) -> Result<Option<Removal>, Halt> {
     let cloud = input.object.cloud();
     let adopts = named && *id.project() == input.project && input.object.adopts();
@@ -161,15 +176,14 @@ fn removal<K: Reconciler>(
         (_, Some(DeletionPolicy::Retain)) => return retain("deletionPolicy is Retain"),
         (Own::Adopted(_), None) => return retain("it was adopted and deletionPolicy is not Delete"),
         (Own::Adopted(_), _)
-            if policy::check(input, &[RequiredGrant::Action(PolicyAction::Adopt)], ctx.cache(), claim_index)
-                .is_err() =>
+            if check_policy(input, &[RequiredGrant::Action(PolicyAction::Adopt)], ctx.cache()).is_err() =>
         {
             return retain("it was adopted and the CapacityPolicy does not allow that");
         }
         (Own::Made(resource) | Own::Adopted(resource), _) => resource,
     };
     let used_by_others = input.failure(id).is_some_and(|failure| {
-        is_part(id) && failure.attempts >= TRIES_FOR_A_USED_PART && failure.blocker(id).cause == Cause::ResourceInUse
+        is_part(id) && failure.attempts >= TRIES && failure.blocker(id).cause == Cause::ResourceInUse
     });
     if used_by_others {
         return retain("something that slicekeeper did not make uses it");
@@ -178,7 +192,7 @@ fn removal<K: Reconciler>(
     if id.kind() == ResourceKind::ResourcePolicy {
         return Ok(Some(Removal::Send(Write::delete(id))));
     }
-    K::remove(input, id, &resource, ctx, claim_index).map(Some)
+    K::remove(input, id, &resource, ctx).map(Some)
 }
 
 /// Google keeps a part for as long as the hardware that uses it. Of all parts, only disks are billed.

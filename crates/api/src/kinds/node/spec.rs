@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TpuNodeStatus;
 use crate::schema::{cel, text};
+use crate::spec::one_replica;
 use crate::{CloudSpec, ConsumerSpec, DataDisk, Moment, Repair, Sensitive, ShieldedVm, ValueSource};
 
 /// A node or a queued resource of the Cloud TPU API, which is the only way to a plain TPU VM of v2 to v5e.
@@ -15,6 +16,7 @@ use crate::{CloudSpec, ConsumerSpec, DataDisk, Moment, Repair, Sensitive, Shield
 #[serde(rename_all = "camelCase")]
 #[kube(group = "slicekeeper.dev", version = "v1alpha1", kind = "TpuNode", namespaced, derive = "PartialEq")]
 #[kube(status = "TpuNodeStatus", category = "slicekeeper", shortname = "tnode")]
+#[kube(scale(spec_replicas_path = ".spec.replicas", status_replicas_path = ".status.replicas"))]
 #[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.state"))]
 #[kube(printcolumn(name = "Zone", type_ = "string", json_path = ".spec.zone"))]
 #[schemars(transform = rules)]
@@ -26,6 +28,11 @@ pub struct TpuNodeSpec {
     /// The zone.
     #[schemars(transform = text::zone)]
     pub zone: String,
+    /// The number of nodes, or of queued resources, each granted and repaired by itself. 0 frees the hardware, and the
+    /// highest index is removed first.
+    #[serde(default = "one_replica")]
+    #[schemars(range(min = 0, max = 1_000))]
+    pub replicas: u32,
     /// The TPU software, such as `v2-alpha-tpuv6e`. Default: Google's for the generation.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = text::key)]

@@ -23,6 +23,10 @@ pub struct TpuNodeStatus {
     /// The hardware of one node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shape: Option<ShapeStatus>,
+    /// The replicas that exist or have been asked for.
+    pub replicas: u32,
+    /// The replicas that are usable.
+    pub ready_replicas: u32,
     /// Google's state of the node, such as READY or PREEMPTED.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<String>,
@@ -65,7 +69,10 @@ pub struct TpuNodeStatus {
     /// A digest of the hardware that last ran. A repair brings that back even where a CapacityPolicy now denies it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub granted_build: Option<String>,
-    /// The place in the reservation's queue; 1 is next.
+    /// The last value of the `slicekeeper.dev/rebuild-at` annotation that was taken in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_rebuild_at: Option<String>,
+    /// The place in the reservation's queue; 1 is next. Only the first ten have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue_position: Option<u32>,
     /// The replacements so far.

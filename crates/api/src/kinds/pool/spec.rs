@@ -66,9 +66,11 @@ fn rules(spec: &mut Schema) {
         text::up_to(40)(name);
     });
     cel::immutable(spec, &["cluster"]);
-    cel::within(spec, "/properties/capacity", Capacity::without_tpu_api);
-    cel::within(spec, "/properties/capacity/properties/flexStart", |flex_start| {
-        cel::forbid(flex_start, "renew", "the autoscaler asks for nodes whenever pods wait: remove renew");
+    ConsumerSpec::capacity_rules(spec, |capacity| {
+        Capacity::without_tpu_api(capacity);
+        cel::within(capacity, "/properties/flexStart", |flex_start| {
+            cel::forbid(flex_start, "renew", "the autoscaler asks for nodes whenever pods wait: remove renew");
+        });
     });
     cel::within(spec, "/properties/node/properties/shieldedVm", |shielded| {
         cel::forbid(shielded, "vtpm", "GKE nodes always have a vTPM: remove vtpm");

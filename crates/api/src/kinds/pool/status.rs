@@ -41,7 +41,10 @@ pub struct ReservedNodePoolStatus {
     /// The reservation in use, as `projects/OWNER/reservations/NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation: Option<String>,
-    /// The place in the reservation's queue; 1 is next.
+    /// The last value of the `slicekeeper.dev/rebuild-at` annotation that was taken in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_rebuild_at: Option<String>,
+    /// The place in the reservation's queue; 1 is next. Only the first ten have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue_position: Option<u32>,
     /// The node selector that puts a pod on any of these pools, ready to paste.
@@ -67,6 +70,9 @@ pub struct PoolStatus {
     pub state: String,
     /// The number of nodes.
     pub node_count: u32,
+    /// The index of the `fallback` entry in use. Absent on the spec's own zone and capacity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<u32>,
     /// The reservation block that it is placed on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block: Option<String>,

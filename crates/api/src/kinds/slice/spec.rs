@@ -8,7 +8,7 @@ use strum::Display;
 use super::{TpuSliceStatus, Vm};
 use crate::schema::{cel, text};
 use crate::spec::one_replica;
-use crate::{Capacity, CloudSpec, ConsumerSpec, Duration, Repair, TopologyMode};
+use crate::{Capacity, CloudSpec, ConsumerSpec, Repair, TopologyMode};
 
 /// TPU slices on Compute Engine: an instance template, a workload policy, and a managed instance group for each slice.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -64,16 +64,11 @@ pub struct TpuSliceSpec {
     /// What to do about a fault that Google does not repair, such as a Spot preemption.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<Repair>,
-    /// Other zones or ways to buy, tried in order while the slice gets no hardware. Two are never paid for at once, and
-    /// a running slice is never moved.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 16))]
-    pub fallback: Vec<Fallback>,
 }
 
 fn rules(spec: &mut Schema) {
     CloudSpec::rules(spec, text::name);
-    cel::within(spec, "/properties/capacity", capacity_rules);
+    ConsumerSpec::capacity_rules(spec, capacity_rules);
     cel::exactly_one(spec, &["zone", "region"], "set either zone or region");
     cel::needs(spec, "zones", "region");
     cel::not_both(spec, "instanceTemplate", "vm");
@@ -102,26 +97,4 @@ pub enum TemplateScope {
     #[default]
     Global,
     Regional,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(transform = Fallback::rules)]
-pub struct Fallback {
-    /// How long the choice before this one may wait, such as `30m`.
-    pub after: Duration,
-    /// The zone to try. Default: the spec's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(transform = text::zone)]
-    pub zone: Option<String>,
-    /// The way to buy to try. Default: the spec's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(transform = capacity_rules)]
-    pub capacity: Option<Capacity>,
-}
-
-impl Fallback {
-    fn rules(schema: &mut Schema) {
-        cel::require(schema, "has(self.zone) || has(self.capacity)", "set zone, capacity or both");
-    }
 }

@@ -28,7 +28,10 @@ pub struct TpuSliceStatus {
     /// The reservation in use, as `projects/OWNER/reservations/NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation: Option<String>,
-    /// The place in the reservation's queue; 1 is next.
+    /// The last value of the `slicekeeper.dev/rebuild-at` annotation that was taken in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_rebuild_at: Option<String>,
+    /// The place in the reservation's queue; 1 is next. Only the first ten have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue_position: Option<u32>,
     /// Each slice, by index.

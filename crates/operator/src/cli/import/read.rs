@@ -9,7 +9,7 @@ use futures::future::join_all;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use slicekeeper_api::{Cause, Kind, names};
 use slicekeeper_plan::import::{self, Objects};
-use slicekeeper_plan::reconcile::{Blocker, ObjectKey};
+use slicekeeper_plan::model::{Blocker, ObjectKey};
 use slicekeeper_wire::{Collection, Project, Resource};
 
 use crate::cli::installation;

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use slicekeeper_api::Kind;
 use slicekeeper_plan::cluster::Needs;
 use slicekeeper_plan::diagnosis::why::{Answer, Sight};
-use slicekeeper_plan::reconcile::ObjectKey;
+use slicekeeper_plan::model::ObjectKey;
 use strum::IntoEnumIterator;
 
 use super::target::{Sort, Target};

@@ -6,9 +6,10 @@ use k8s_openapi::api::core::v1::{ConfigMap, Event, Node, Pod};
 use kube::ResourceExt;
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::Event as Change;
-use slicekeeper_plan::cluster::{NODE_POOL_LABEL, NewNode, PodName, Remark, Scaling, WaitingPod};
-use slicekeeper_plan::diagnosis::autoscaler::{ScaleUpFailed, Status};
-use slicekeeper_plan::reconcile::Unread;
+use slicekeeper_plan::classify::autoscaler::{ScaleUpFailed, Status};
+use slicekeeper_plan::cluster::{NODE_POOL_LABEL, NewNode, Remark, Scaling, WaitingPod};
+use slicekeeper_plan::model::PodName;
+use slicekeeper_plan::model::Unread;
 
 const MOST_PODS: usize = 20_000;
 /// A pod with no accelerator that selects some GKE pool is kept only while there are few pods, since most such pools

@@ -7,7 +7,7 @@ mod watches;
 use std::collections::HashMap;
 
 use slicekeeper_plan::cluster::{Occupancy, Scaling};
-use slicekeeper_plan::reconcile::Unread;
+use slicekeeper_plan::model::Unread;
 use slicekeeper_wire::ApiError;
 
 /// Small, so that a large cluster costs no more memory than a small one.

@@ -7,8 +7,9 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use slicekeeper_plan::cluster::{NODE_POOL_LABEL, Occupancy, PodName, is_workload};
-use slicekeeper_plan::reconcile::Unread;
+use slicekeeper_plan::cluster::{NODE_POOL_LABEL, Occupancy, is_workload};
+use slicekeeper_plan::model::PodName;
+use slicekeeper_plan::model::Unread;
 
 use super::{PAGE, unread};
 use crate::deadline::in_time;

@@ -4,8 +4,9 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use slicekeeper_api::{CapacityPolicy, CapacityReservation, CapacityReservationStatus, Kind};
 
+use crate::allocation::{ClaimPhase, Entry, Indexed};
 use crate::capacity::fixtures::*;
-use crate::reconcile::{ClaimPhase, Entry, Indexed, Snapshot};
+use crate::reconcile::Snapshot;
 use crate::testing::{now, object, reconcile, seeded};
 
 const POOL: &str = "projects/demo-project/locations/us-east5/clusters/ml/nodePools/tpus";

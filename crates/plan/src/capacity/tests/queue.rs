@@ -5,9 +5,10 @@ use proptest::prelude::*;
 use serde_json::json;
 use slicekeeper_api::Cause;
 
+use crate::allocation::{ClaimPhase, Indexed};
 use crate::capacity::fixtures::*;
 use crate::catalog;
-use crate::reconcile::{ClaimPhase, Indexed, Snapshot};
+use crate::reconcile::Snapshot;
 use crate::testing::{now, seeded};
 
 fn waiting(name: &str, chips: u32, priority: i32, age_in_minutes: i64) -> Indexed {

@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use slicekeeper_api::Cause;
 
 use super::Report;
-use crate::cluster::{
-    FAILED_SCALE_UP, NOT_TRIGGER_SCALE_UP, Offer, PodName, Remark, Scaling, TRIGGERED_SCALE_UP, WaitingPod,
-};
-use crate::diagnosis::autoscaler::{
+use crate::classify::autoscaler::{
     FailedScaleUp, Group, GroupStatus, NotTriggerScaleUp, Obstacle, ScaleUpFailed, TriggeredScaleUp,
 };
-use crate::diagnosis::{Surface, Symptom, classify};
+use crate::classify::{Surface, Symptom, classify};
+use crate::cluster::{
+    FAILED_SCALE_UP, NOT_TRIGGER_SCALE_UP, NodeTemplate, Remark, Scaling, TRIGGERED_SCALE_UP, WaitingPod,
+};
+use crate::model::PodName;
 
 const STATUS: &str = "ConfigMap kube-system/cluster-autoscaler-status";
 
@@ -39,7 +40,7 @@ pub(crate) struct Waiter {
 
 /// What tells one object's pools from all others.
 pub(crate) struct Pools<'a> {
-    pub(crate) offer: &'a Offer,
+    pub(crate) template: &'a NodeTemplate,
     pub(crate) zone: &'a str,
     /// Their `instanceGroupUrls`.
     pub(crate) groups: &'a [&'a str],
@@ -54,8 +55,8 @@ impl Pools<'_> {
     }
 
     fn waiter(&self, pod: &WaitingPod) -> Option<Waiter> {
-        let is_named = self.offer.is_named_by(&pod.needs);
-        let fits = self.offer.could_serve(&pod.needs);
+        let is_named = self.template.is_named_by(&pod.needs);
+        let fits = self.template.could_serve(&pod.needs);
         (is_named || (fits && self.is_local)).then(|| Waiter {
             name: pod.name.clone(),
             uid: pod.uid.clone(),

@@ -5,7 +5,7 @@ use slicekeeper_wire::compute::{GroupError, ManagedInstance, ResizeRequest, Resi
 use slicekeeper_wire::{ApiError, ResourceId};
 
 use super::{FAILED, Report, with_quota_remedy};
-use crate::reconcile::Blocker;
+use crate::model::Blocker;
 
 /// The autoscaler's longest backoff. If pods still wait after that, there is a newer error.
 const RELEVANT_FOR: SignedDuration = SignedDuration::from_mins(30);

@@ -8,8 +8,8 @@ pub(crate) mod google;
 
 use slicekeeper_api::{Cause, Evidence, Pending};
 
-use super::quota;
-use crate::reconcile::Blocker;
+use crate::classify::{quota, steady};
+use crate::model::Blocker;
 
 const FAILED: &str = "the scale-up failed";
 
@@ -24,7 +24,7 @@ pub(crate) struct Report {
 impl Report {
     pub(crate) fn new(cause: Cause, what: &str, source: &str, reason: &str, text: &str) -> Self {
         let quota = quota(text).filter(|_| cause == Cause::QuotaExceeded);
-        let what = quota.as_ref().map_or_else(|| super::steady(what), |quota| format!("{quota} is exceeded"));
+        let what = quota.as_ref().map_or_else(|| steady(what), |quota| format!("{quota} is exceeded"));
         let blocker = Blocker::new(cause, format!("{FAILED}: {what}")).evidence(source, reason, text);
         Self { blocker: with_quota_remedy(blocker), is_current: true }
     }
@@ -146,11 +146,4 @@ fn stockout(told: Blocker) -> Blocker {
     }
     let message = format!("{FAILED}: the zone is out of stock; Google blames a reservation, but the pool names none");
     Blocker { evidence: told.evidence, ..Blocker::new(Cause::Stockout, message) }
-}
-
-impl From<&Pending> for Blocker {
-    fn from(pending: &Pending) -> Self {
-        let Pending { cause, message, remedy, evidence, .. } = pending.clone();
-        Self { cause, message, remedy, evidence }
-    }
 }

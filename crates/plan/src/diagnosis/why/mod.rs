@@ -9,9 +9,9 @@ mod workload;
 use serde::Serialize;
 use slicekeeper_api::{CapacityReservation, Cause, Evidence, ReservedNodePool};
 
-pub use object::Reported;
+use crate::model::Blocker;
 
-use crate::reconcile::Blocker;
+pub use object::Reported;
 
 /// The objects that the person who asks may read.
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl Answer {
 }
 
 impl From<Blocker> for Answer {
-    fn from(Blocker { cause, message, remedy, evidence }: Blocker) -> Self {
+    fn from(Blocker { cause, message, remedy, evidence, .. }: Blocker) -> Self {
         Self { cause: Some(cause), remedy: Some(remedy), evidence, ..Self::underway(message) }
     }
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use slicekeeper_api::{CapacityReservation, Cause, ConditionStatus, ConditionType, Holder, Kind, Summary, UsageUnit};
 
 use super::{Answer, Sight};
-use crate::reconcile::{Blocker, ObjectKey};
+use crate::model::{Blocker, ObjectKey};
 
 const MOST_HOLDERS: usize = 5;
 

@@ -4,12 +4,12 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 use slicekeeper_api::{Cause, ConditionType, ReservedNodePool, ReservedNodePoolStatus, names};
 
 use super::{Answer, Sight, at_maximum};
+use crate::classify::autoscaler::NotTriggerScaleUp;
 use crate::cluster::{
-    FAILED_SCALE_UP, Misfit, NOT_TRIGGER_SCALE_UP, Needs, Offer, Remark, TRIGGERED_SCALE_UP, WaitingPod,
+    FAILED_SCALE_UP, Misfit, NOT_TRIGGER_SCALE_UP, Needs, NodeTemplate, Remark, TRIGGERED_SCALE_UP, WaitingPod,
 };
-use crate::diagnosis::autoscaler::NotTriggerScaleUp;
 use crate::diagnosis::scale_up::cluster::of_pod;
-use crate::reconcile::{Blocker, ObjectKey};
+use crate::model::{Blocker, ObjectKey};
 
 /// A pool, held against one pod.
 struct Candidate<'a> {
@@ -49,12 +49,12 @@ impl Sight {
     fn candidates(&self, needs: &Needs) -> Vec<Candidate<'_>> {
         let mut candidates = Vec::new();
         for (pool, status) in self.pools.iter().filter_map(|pool| Some((pool, pool.status.as_ref()?))) {
-            if let Some(offer) = Offer::of(&pool.spec, status) {
+            if let Some(template) = NodeTemplate::of(&pool.spec, status) {
                 candidates.push(Candidate {
                     pool,
                     status,
-                    misfits: offer.misfits(needs),
-                    is_named: offer.is_named_by(needs),
+                    misfits: template.misfits(needs),
+                    is_named: template.is_named_by(needs),
                 });
             }
         }

@@ -6,7 +6,7 @@ use slicekeeper_api::Cause;
 
 use super::Answer;
 use crate::cluster::Remark;
-use crate::reconcile::Blocker;
+use crate::model::Blocker;
 
 impl Answer {
     /// `workload` is the object's JSON, and `events` are those about it.

@@ -2,21 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use slicekeeper_api::{Cause, FaultBehavior};
+use slicekeeper_api::{Cause, FaultBehavior, FaultyHostReport};
 use slicekeeper_wire::compute::{self, FaultReason, InstanceStatus};
 use slicekeeper_wire::{Operation, ResourceId, Write};
 
 use super::observe::{self, Observed};
-use super::{Decision, Input};
-use crate::capacity::blocks::Outages;
+use crate::allocation::ClaimIndex;
 use crate::kinds::one_shot::{self, Target, finish};
-use crate::reconcile::{Blocker, ClaimIndex, Outcome, Purpose, Step, in_seconds};
+use crate::model::{Blocker, Outcome, Purpose, Step, in_seconds};
+use crate::reconcile::{Decision, Input};
 
 /// A report waits while 2 in 100 of the reservation's hosts are out, or this many if that is more.
 const LEAST_CAP: u32 = 2;
 const HOSTS_FOR_EACH_ONE_OUT: u32 = 50;
 
-pub(super) fn decide(input: &Input, observed: &Observed, claim_index: &dyn ClaimIndex) -> Decision {
+pub(super) fn decide(
+    input: &Input<FaultyHostReport>,
+    observed: &Observed,
+    claim_index: &dyn ClaimIndex,
+) -> Decision<FaultyHostReport> {
     let (spec, name) = (&input.object.spec, observed.id.name());
     let mut decision = Decision::new(input, Outcome::Working(format!("reporting the host of {name}")));
     decision.state.sending = false;
@@ -50,7 +54,7 @@ pub(super) fn decide(input: &Input, observed: &Observed, claim_index: &dyn Claim
     decision
 }
 
-pub(super) fn offline(input: &Input, target: Option<&Target>) -> Decision {
+pub(super) fn offline(input: &Input<FaultyHostReport>, target: Option<&Target>) -> Decision<FaultyHostReport> {
     let mut decision = one_shot::offline(input, input.object.spec.not_after);
     decision.warnings.extend((input.now < observe::earliest(input)).then(|| too_far_ahead().message));
     target.into_iter().for_each(|target| send(input, &observe::vm_id(input, target), &mut decision));
@@ -62,7 +66,12 @@ fn too_far_ahead() -> Blocker {
         .remedy("create a new report with a notAfter within 24 hours")
 }
 
-fn follow(input: &Input, name: &str, operation: &Operation, decision: &mut Decision) {
+fn follow(
+    input: &Input<FaultyHostReport>,
+    name: &str,
+    operation: &Operation,
+    decision: &mut Decision<FaultyHostReport>,
+) {
     decision.status.operation = Some(operation.id.name().to_owned());
     decision.status.report_time = operation.started.map(in_seconds);
     if !operation.done {
@@ -81,7 +90,7 @@ fn follow(input: &Input, name: &str, operation: &Operation, decision: &mut Decis
     finish(decision, outcome);
 }
 
-fn check_vm(input: &Input, observed: &Observed) -> Result<(), Blocker> {
+fn check_vm(input: &Input<FaultyHostReport>, observed: &Observed) -> Result<(), Blocker> {
     let (name, number) = (observed.id.name(), &input.object.spec.instance_id);
     let Some(vm) = &observed.vm else {
         return Err(match observed.has_namesake {
@@ -105,9 +114,13 @@ fn check_vm(input: &Input, observed: &Observed) -> Result<(), Blocker> {
 }
 
 /// Google limits nothing, and gives no spare for a host that is out.
-fn check_cap(input: &Input, observed: &Observed, claim_index: &dyn ClaimIndex) -> Result<(), Blocker> {
+fn check_cap(
+    input: &Input<FaultyHostReport>,
+    observed: &Observed,
+    claim_index: &dyn ClaimIndex,
+) -> Result<(), Blocker> {
     let layout = &observed.layout;
-    let others = Outages::read(&layout.reservation, claim_index).without(&input.key);
+    let others = claim_index.outages(&layout.reservation).without(&input.key);
     if let Some((by, _)) = others.reports().find(|(_, report)| report.vm == observed.id) {
         let message = format!("{} is reporting the same host", claim_index.name(by));
         return Err(Blocker::new(Cause::Queued, message).remedy("wait for that report, which counts for both"));
@@ -124,7 +137,7 @@ fn check_cap(input: &Input, observed: &Observed, claim_index: &dyn ClaimIndex) -
     Err(Blocker::new(Cause::ReservationDegraded, message))
 }
 
-fn send(input: &Input, vm: &ResourceId, decision: &mut Decision) {
+fn send(input: &Input<FaultyHostReport>, vm: &ResourceId, decision: &mut Decision<FaultyHostReport>) {
     let spec = &input.object.spec;
     let behavior = match spec.behavior {
         FaultBehavior::Performance => compute::FaultBehavior::Performance,
@@ -139,5 +152,5 @@ fn send(input: &Input, vm: &ResourceId, decision: &mut Decision) {
     // A report that Google has refused holds up nobody until its next try.
     decision.state.sending = input.failure(vm).is_none_or(|failure| failure.retry_at <= input.now);
     let note = format!("reporting the host of {} as faulty", vm.name());
-    decision.steps.push(Step { purpose: Purpose::Acquire, write, note, request_id: observe::request_id(input) });
+    decision.steps.push(Step { request_id: observe::request_id(input), ..Step::new(Purpose::Acquire, write, note) });
 }

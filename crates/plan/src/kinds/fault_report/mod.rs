@@ -4,29 +4,20 @@
 
 mod decide;
 mod observe;
+mod state;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
 use slicekeeper_api::{FaultyHostReport, PolicyAction};
-use slicekeeper_wire::ResourceId;
 
 use self::observe::Observed;
 use super::one_shot::Goal;
-use crate::capacity::blocks::OutageKind;
+use crate::allocation::placement::OutageKind;
+use crate::allocation::{ClaimIndex, Entry};
+use crate::model::Halt;
 use crate::policy::RequiredGrant;
-use crate::reconcile::{self, ClaimIndex, Context, Entry, Halt, Reconciler};
-
-type Input<'a> = reconcile::Input<'a, FaultyHostReport>;
-type Decision = reconcile::Decision<FaultyHostReport>;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct State {
-    /// The report is about to be sent, and counts against the cap already.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    sending: bool,
-}
+use crate::reconcile::{Context, Decision, Input, Reconciler};
+use state::State;
 
 impl Reconciler for FaultyHostReport {
     type Goal = Goal;
@@ -35,11 +26,11 @@ impl Reconciler for FaultyHostReport {
 
     const ACTS_ONCE: bool = true;
 
-    fn resolve(input: &Input, ctx: &Context) -> Result<Goal, Halt> {
+    fn resolve(input: &Input<Self>, ctx: &Context) -> Result<Goal, Halt> {
         Goal::resolve(input, &input.object.spec.reservation_ref, PolicyAction::ReportHost, ctx)
     }
 
-    fn observe(input: &Input, goal: &Goal, ctx: &Context) -> Result<Self::Observed, Halt> {
+    fn observe(input: &Input<Self>, goal: &Goal, ctx: &Context) -> Result<Self::Observed, Halt> {
         goal.open().map(|target| Observed::read(input, target, ctx)).transpose()
     }
 
@@ -47,21 +38,27 @@ impl Reconciler for FaultyHostReport {
         goal.required_grants()
     }
 
-    fn entries(input: &Input, _: &Goal, observed: &Self::Observed, state: &State) -> Vec<Entry> {
-        let is_next = state.sending && !input.object.spec.suspend && input.now < input.object.spec.not_after;
+    fn entries(input: &Input<Self>, _: &Goal, observed: &Self::Observed, state: &State) -> Vec<Entry> {
+        let is_next = state.sending && input.now < input.object.spec.not_after;
         let in_flight = observed.iter().filter(|it| it.is_in_flight(input) || (is_next && it.operation.is_none()));
-        in_flight.map(|it| OutageKind::Reported(it.report()).on(&it.layout.reservation)).collect()
+        in_flight.map(|it| Entry::outage(&it.layout.reservation, OutageKind::Reported(it.report()))).collect()
     }
 
-    fn decide(input: &Input, goal: &Goal, observed: &Self::Observed, claim_index: &dyn ClaimIndex) -> Decision {
-        match (goal, observed) {
+    fn withdraw(state: &mut State) {
+        state.sending = false;
+    }
+
+    fn decide(
+        input: &Input<Self>,
+        goal: &Goal,
+        observed: &Self::Observed,
+        _: &Context,
+        claim_index: &dyn ClaimIndex,
+    ) -> Result<Decision<Self>, Halt> {
+        Ok(match (goal, observed) {
             (Goal::Offline(target), _) => decide::offline(input, target.as_ref()),
             (_, Some(observed)) => decide::decide(input, observed, claim_index),
             (_, None) => super::one_shot::repeat(input),
-        }
-    }
-
-    fn remains(_: &Input, _: &Context) -> Result<Vec<ResourceId>, Halt> {
-        Ok(Vec::new())
+        })
     }
 }

@@ -8,11 +8,11 @@ use slicekeeper_wire::compute::Instance;
 use slicekeeper_wire::{Collection, Operation, ResourceId, ResourceKind};
 use uuid::Uuid;
 
-use super::Input;
-use crate::capacity::blocks::{Layout, Report, SubBlock};
+use crate::allocation::placement::{Layout, Report, SubBlock};
 use crate::kinds::one_shot::Target;
+use crate::model::{Halt, Invalid};
 use crate::ownership::digest;
-use crate::reconcile::{Context, Halt, Invalid};
+use crate::reconcile::{Context, Input};
 
 /// How far ahead `notAfter` may lie.
 const LONGEST_WINDOW: SignedDuration = SignedDuration::from_hours(24);
@@ -27,24 +27,24 @@ pub struct Observed {
     pub(super) operation: Option<Operation>,
 }
 
-pub(super) fn vm_id(input: &Input, target: &Target) -> ResourceId {
+pub(super) fn vm_id(input: &Input<FaultyHostReport>, target: &Target) -> ResourceId {
     Collection::of(ResourceKind::Instance, &target.project, target.reservation.scope()).id(&input.object.spec.instance)
 }
 
 /// The earliest time at which this report can be sent.
-pub(super) fn earliest(input: &Input) -> Timestamp {
+pub(super) fn earliest(input: &Input<FaultyHostReport>) -> Timestamp {
     input.object.spec.not_after.checked_sub(LONGEST_WINDOW).unwrap_or(Timestamp::MIN)
 }
 
 /// The same after a crash or a restore. Google's name for the type of the operation is not documented, and this is.
-pub(super) fn request_id(input: &Input) -> Option<Uuid> {
+pub(super) fn request_id(input: &Input<FaultyHostReport>) -> Option<Uuid> {
     let spec = &input.object.spec;
     let bits = u128::from_str_radix(&digest(&(&spec.instance, &spec.instance_id, spec.not_after), 32), 16).ok()?;
     Some(uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid())
 }
 
 impl Observed {
-    pub(super) fn read(input: &Input, target: &Target, ctx: &Context) -> Result<Self, Halt> {
+    pub(super) fn read(input: &Input<FaultyHostReport>, target: &Target, ctx: &Context) -> Result<Self, Halt> {
         let number: u64 = input.object.spec.instance_id.parse().in_field("instanceId")?;
         let id = vm_id(input, target);
         let (vm, operations) = (ctx.get::<Instance>(&id), ctx.list::<Operation>(&Collection::operations_on(&id)));
@@ -70,7 +70,7 @@ impl Observed {
         self.layout.locate(self.vm.as_ref()?)
     }
 
-    pub(super) fn is_in_flight(&self, input: &Input) -> bool {
+    pub(super) fn is_in_flight(&self, input: &Input<FaultyHostReport>) -> bool {
         let is_unanswered = input.is_changing(&self.id) || input.operations.unknown.contains(&self.id);
         self.operation.as_ref().map_or(is_unanswered, |operation| !operation.done)
     }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use slicekeeper_api::{Cause, ConditionType, FaultyHostReport, Kind};
 
-use crate::capacity::blocks::fixtures::{Chip, cache, indexed, put_operation, sub_block_id};
-use crate::capacity::blocks::{OutageKind, Report};
+use crate::allocation::placement::{OutageKind, Report};
+use crate::capacity::fixtures::blocks::{Chip, cache, indexed, put_operation, sub_block_id};
 use crate::capacity::fixtures::{id, post, put, with};
 use crate::reconcile::Snapshot;
 use crate::testing::{object, reconcile};

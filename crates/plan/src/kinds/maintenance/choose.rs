@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::capacity::blocks::{Outages, Part, PlacementPhase, Placements, SubBlock, Yields};
-use crate::reconcile::ObjectKey;
+use crate::allocation::placement::{Outages, Part, PlacementPhase, Placements, SubBlock, Yields};
+use crate::model::ObjectKey;
 
 /// What maintenance of a sub-block would disturb, least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,10 +26,10 @@ pub(super) struct Tenants<'a> {
 }
 
 impl<'a> Tenants<'a> {
-    pub(super) fn new(seats: &'a Placements, outages: &'a Outages) -> Self {
+    pub(super) fn new(placements: &'a Placements, outages: &'a Outages) -> Self {
         let (mut by_part, mut starting) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        for (by, seat) in seats.iter() {
-            let (parts, used): (Vec<_>, _) = match &seat.phase {
+        for (by, placement) in placements.iter() {
+            let (parts, used): (Vec<_>, _) = match &placement.phase {
                 PlacementPhase::Released { from, .. } => (from.iter().collect(), Use::Awaited),
                 PlacementPhase::Taken { on, yields: Yields::Leaves } => (on.keys().collect(), Use::Ours),
                 PlacementPhase::Taken { on, yields: Yields::Stays } => (on.keys().collect(), Use::Others),

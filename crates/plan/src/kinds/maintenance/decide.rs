@@ -1,21 +1,26 @@
 //! The next steps of a rollout, and what it reports.
 
-use slicekeeper_api::{Cause, ReservationMaintenanceStatus};
+use slicekeeper_api::{Cause, ReservationMaintenance, ReservationMaintenanceStatus};
 use slicekeeper_wire::compute::MaintenanceScope;
 use slicekeeper_wire::{Collection, ResourceId, Write};
 
 use super::choose::{Tenants, Use, can_start};
 use super::observe::{self, Observed, Stage};
-use super::{Decision, Input};
-use crate::capacity::blocks::{Outages, Part, Placements, SubBlock};
+use crate::allocation::ClaimIndex;
+use crate::allocation::placement::{Outages, Part, SubBlock};
 use crate::kinds::one_shot::{self, Target, finish};
-use crate::reconcile::{Blocker, ClaimIndex, Event, Outcome, Purpose, in_seconds};
+use crate::model::{Blocker, Event, Outcome, Purpose, in_seconds};
+use crate::reconcile::{Decision, Input};
 
 /// Each sub-block that is closed and not yet in maintenance has its operations polled.
 const MOST_STARTING: usize = 16;
 const MOST_IN_STATUS: usize = 32;
 
-pub(super) fn decide(input: &Input, observed: Option<&Observed>, claim_index: &dyn ClaimIndex) -> Decision {
+pub(super) fn decide(
+    input: &Input<ReservationMaintenance>,
+    observed: Option<&Observed>,
+    claim_index: &dyn ClaimIndex,
+) -> Decision<ReservationMaintenance> {
     let spec = &input.object.spec;
     let mut decision = Decision::new(input, Outcome::Working(String::new()));
     decision.status = input.object.status.clone().unwrap_or_default();
@@ -29,9 +34,9 @@ pub(super) fn decide(input: &Input, observed: Option<&Observed>, claim_index: &d
     };
 
     let reservation = &observed.layout.reservation;
-    let (seats, outages) =
-        (Placements::read(reservation, claim_index), Outages::read(reservation, claim_index).without(&input.key));
-    let tenants = Tenants::new(&seats, &outages);
+    let (placements, outages) =
+        (claim_index.placements(reservation), claim_index.outages(reservation).without(&input.key));
+    let tenants = Tenants::new(&placements, &outages);
     decision.state = observed.state.clone();
     let mut planner =
         Planner { input, observed, outages: &outages, tenants, evicts: observed.may_evict(input), decision };
@@ -40,7 +45,10 @@ pub(super) fn decide(input: &Input, observed: Option<&Observed>, claim_index: &d
     planner.report(claim_index)
 }
 
-pub(super) fn offline(input: &Input, target: Option<&Target>) -> Decision {
+pub(super) fn offline(
+    input: &Input<ReservationMaintenance>,
+    target: Option<&Target>,
+) -> Decision<ReservationMaintenance> {
     let (spec, mut decision) = (&input.object.spec, one_shot::offline(input, input.object.spec.not_after));
     match target.zip(spec.block.as_ref()).filter(|_| !spec.sub_blocks.is_empty()) {
         Some((target, block)) => {
@@ -52,7 +60,7 @@ pub(super) fn offline(input: &Input, target: Option<&Target>) -> Decision {
     decision
 }
 
-fn request(sub_block: &ResourceId, decision: &mut Decision) {
+fn request(sub_block: &ResourceId, decision: &mut Decision<ReservationMaintenance>) {
     let write = Write::perform_maintenance(sub_block, MaintenanceScope::Unspecified);
     decision.step(Purpose::Acquire, write, format!("starting the maintenance of {}", sub_block.name()));
 }
@@ -64,13 +72,13 @@ fn count(observed: &Observed, status: &mut ReservationMaintenanceStatus) {
 }
 
 struct Planner<'a> {
-    input: &'a Input<'a>,
+    input: &'a Input<'a, ReservationMaintenance>,
     observed: &'a Observed,
     /// Those of other objects.
     outages: &'a Outages,
     tenants: Tenants<'a>,
     evicts: bool,
-    decision: Decision,
+    decision: Decision<ReservationMaintenance>,
 }
 
 impl<'a> Planner<'a> {
@@ -126,7 +134,7 @@ impl<'a> Planner<'a> {
         self.observed.at(Stage::Done).filter(|it| self.tenants.has(it, Use::Awaited))
     }
 
-    fn report(self, claim_index: &dyn ClaimIndex) -> Decision {
+    fn report(self, claim_index: &dyn ClaimIndex) -> Decision<ReservationMaintenance> {
         let (observed, spec, now) = (self.observed, &self.input.object.spec, self.input.now);
         let is_under_way = |it: &SubBlock, stage| matches!(stage, Stage::Sent | Stage::Ongoing) || self.is_closed(it);
         let stages = || observed.stages().filter(|(_, stage)| *stage != Stage::Done);

@@ -11,57 +11,20 @@
 mod choose;
 mod decide;
 mod observe;
+mod state;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use slicekeeper_api::{PolicyAction, ReservationMaintenance};
-use slicekeeper_wire::ResourceId;
 
 use self::observe::{Observed, Stage};
 use super::one_shot::{self, Goal};
-use crate::capacity::blocks::{OutageKind, Part};
-use crate::ownership::digest;
+use crate::allocation::placement::{OutageKind, Part};
+use crate::allocation::{ClaimIndex, Entry};
+use crate::model::Halt;
 use crate::policy::RequiredGrant;
-use crate::reconcile::{self, ClaimIndex, Context, Entry, Halt, Reconciler};
-
-type Input<'a> = reconcile::Input<'a, ReservationMaintenance>;
-type Decision = reconcile::Decision<ReservationMaintenance>;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct State {
-    /// The sub-blocks that it has closed and that are not done, each with the start of the window that was announced.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    closed: Vec<(Part, Option<Timestamp>)>,
-    /// Those that it has maintained. A window that Google announces for them afterwards is the next one.
-    #[serde(skip_serializing_if = "Marks::is_empty")]
-    maintained: Marks,
-    /// Those whose bad health is no result of their maintenance.
-    #[serde(skip_serializing_if = "Marks::is_empty")]
-    excused: Marks,
-}
-
-/// A set of sub-blocks, by digest, so that all of a reservation's fit in the state.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Marks(BTreeSet<String>);
-
-impl Marks {
-    fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn has(&self, part: &Part) -> bool {
-        !self.is_empty() && self.0.contains(&digest(part, 8))
-    }
-
-    fn add(&mut self, part: &Part) {
-        self.0.insert(digest(part, 8));
-    }
-}
+use crate::reconcile::{Context, Decision, Input, Reconciler};
+use state::State;
 
 impl Reconciler for ReservationMaintenance {
     type Goal = Goal;
@@ -70,12 +33,12 @@ impl Reconciler for ReservationMaintenance {
 
     const ACTS_ONCE: bool = true;
 
-    fn resolve(input: &Input, ctx: &Context) -> Result<Goal, Halt> {
+    fn resolve(input: &Input<Self>, ctx: &Context) -> Result<Goal, Halt> {
         Goal::resolve(input, &input.object.spec.reservation_ref, PolicyAction::Maintain, ctx)
     }
 
     /// Ahead of its start it looks once, to find a wrong name early, and then sleeps.
-    fn observe(input: &Input, goal: &Goal, ctx: &Context) -> Result<Self::Observed, Halt> {
+    fn observe(input: &Input<Self>, goal: &Goal, ctx: &Context) -> Result<Self::Observed, Halt> {
         let has_looked = input.object.status.as_ref().is_some_and(|status| status.total > 0);
         let sleeps = has_looked && input.object.spec.not_before.is_some_and(|start| input.now < start);
         goal.open().filter(|_| !sleeps).map(|target| Observed::read(input, target, ctx)).transpose()
@@ -85,7 +48,7 @@ impl Reconciler for ReservationMaintenance {
         goal.required_grants()
     }
 
-    fn entries(input: &Input, _: &Goal, observed: &Self::Observed, state: &State) -> Vec<Entry> {
+    fn entries(input: &Input<Self>, _: &Goal, observed: &Self::Observed, state: &State) -> Vec<Entry> {
         let Some(observed) = observed else { return Vec::new() };
         let (goes_on, evicts) = (observed.goes_on(input), observed.may_evict(input));
         let is_closed = |part: &Part| goes_on && state.closed.iter().any(|(closed, _)| closed == part);
@@ -99,18 +62,20 @@ impl Reconciler for ReservationMaintenance {
         });
         let due = observed.at(Stage::Due).filter(|it| choose::can_start(it)).map(|it| it.part.clone());
         let planned = (goes_on && evicts).then(|| OutageKind::Planned(due.collect()));
-        closures.chain(planned).map(|kind| kind.on(&observed.layout.reservation)).collect()
+        closures.chain(planned).map(|kind| Entry::outage(&observed.layout.reservation, kind)).collect()
     }
 
-    fn decide(input: &Input, goal: &Goal, observed: &Self::Observed, claim_index: &dyn ClaimIndex) -> Decision {
-        match (goal, observed) {
+    fn decide(
+        input: &Input<Self>,
+        goal: &Goal,
+        observed: &Self::Observed,
+        _: &Context,
+        claim_index: &dyn ClaimIndex,
+    ) -> Result<Decision<Self>, Halt> {
+        Ok(match (goal, observed) {
             (Goal::Over, _) => one_shot::repeat(input),
             (Goal::Offline(target), _) => decide::offline(input, target.as_ref()),
             (Goal::Open(_), observed) => decide::decide(input, observed.as_ref(), claim_index),
-        }
-    }
-
-    fn remains(_: &Input, _: &Context) -> Result<Vec<ResourceId>, Halt> {
-        Ok(Vec::new())
+        })
     }
 }

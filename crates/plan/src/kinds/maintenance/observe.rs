@@ -7,10 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use slicekeeper_api::{Cause, ReservationMaintenance, WhenBusy};
 use slicekeeper_wire::{Collection, Operation};
 
-use super::{Input, State};
-use crate::capacity::blocks::{Layout, Part, SubBlock};
+use super::state::State;
+use crate::allocation::placement::{Layout, Part, SubBlock};
 use crate::kinds::one_shot::Target;
-use crate::reconcile::{Blocker, Context, Halt};
+use crate::model::{Blocker, Halt};
+use crate::reconcile::{Context, Input};
 
 /// How long a request that Google has accepted counts as on its way, even if it is not ours or the time is up.
 pub(super) const LAG: SignedDuration = SignedDuration::from_mins(30);
@@ -42,7 +43,7 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub(super) fn read(input: &Input, target: &Target, ctx: &Context) -> Result<Self, Halt> {
+    pub(super) fn read(input: &Input<ReservationMaintenance>, target: &Target, ctx: &Context) -> Result<Self, Halt> {
         let layout = target.layout::<ReservationMaintenance>(ctx)?;
         let covered = covered(input, &layout)?;
         let mut state = input.state().clone();
@@ -73,14 +74,14 @@ impl Observed {
     }
 
     /// Whether further sub-blocks may be started.
-    pub(super) fn goes_on(&self, input: &Input) -> bool {
+    pub(super) fn goes_on(&self, input: &Input<ReservationMaintenance>) -> bool {
         let spec = &input.object.spec;
         let is_time = spec.not_before.is_none_or(|start| start <= input.now) && input.now < spec.not_after;
         is_time && !spec.suspend && self.unhealthy.is_empty() && !self.inquiring
     }
 
     /// Nobody is taken down for a request that Google refuses.
-    pub(super) fn may_evict(&self, input: &Input) -> bool {
+    pub(super) fn may_evict(&self, input: &Input<ReservationMaintenance>) -> bool {
         input.object.spec.when_busy == Some(WhenBusy::Evict) && self.refusal.is_none()
     }
 
@@ -107,7 +108,10 @@ impl Observed {
 }
 
 /// The sub-blocks that the spec names, with their indexes.
-fn covered<'a>(input: &Input, layout: &'a Layout) -> Result<Vec<(usize, &'a SubBlock)>, Blocker> {
+fn covered<'a>(
+    input: &Input<ReservationMaintenance>,
+    layout: &'a Layout,
+) -> Result<Vec<(usize, &'a SubBlock)>, Blocker> {
     let (spec, reservation) = (&input.object.spec, layout.reservation.name());
     let (block, mut named) = (Part { block: spec.block.clone(), sub_block: None }, BTreeSet::new());
     named.extend(spec.sub_blocks.iter().map(String::as_str));
@@ -131,7 +135,7 @@ pub(super) fn window(sub_block: &SubBlock) -> Option<Timestamp> {
     sub_block.maintenance?.start
 }
 
-fn stage(input: &Input, state: &State, it: &SubBlock, ctx: &Context) -> Result<Stage, Halt> {
+fn stage(input: &Input<ReservationMaintenance>, state: &State, it: &SubBlock, ctx: &Context) -> Result<Stage, Halt> {
     let announced = match (it.maintenance, state.closed.iter().find(|(part, _)| *part == it.part)) {
         (None, _) => return Ok(Stage::Done),
         (Some(maintenance), _) if maintenance.ongoing => return Ok(Stage::Ongoing),

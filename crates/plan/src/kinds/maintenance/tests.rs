@@ -3,8 +3,8 @@
 use serde_json::json;
 use slicekeeper_api::{Cause, ConditionType, Kind, ReservationMaintenance, names};
 
-use crate::capacity::blocks::fixtures::{Chip, cache, indexed, layout, part, put_operation, sub_block, sub_block_id};
-use crate::capacity::blocks::{PlacementPhase, Yields};
+use crate::allocation::placement::{PlacementPhase, Yields};
+use crate::capacity::fixtures::blocks::{Chip, cache, indexed, layout, part, put_operation, sub_block, sub_block_id};
 use crate::capacity::fixtures::{group, post, put, with};
 use crate::reconcile::{Plan, Snapshot};
 use crate::testing::{object, reconcile};
@@ -51,9 +51,9 @@ fn idle_sub_blocks_go_first_and_whatever_is_down_counts_against_the_limit() {
 fn a_slice_has_to_leave_before_google_is_asked_and_a_suspended_one_is_not_touched() {
     for (yields, expected) in [(Yields::Leaves, None), (Yields::Refuses, Some(Cause::WorkloadsRunning))] {
         let mut cache = cache(Chip::Ironwood, &["P"]);
-        let seat =
-            layout(&cache).seat(&group("trainer"), PlacementPhase::Taken { on: [(part(0, 0), 64)].into(), yields });
-        post(&mut cache, [indexed(Kind::TpuSlice, "trainer", seat)]);
+        let placement = layout(&cache)
+            .placement(&group("trainer"), PlacementPhase::Taken { on: [(part(0, 0), 64)].into(), yields });
+        post(&mut cache, [indexed(Kind::TpuSlice, "trainer", placement)]);
         let mut object = rollout("whenBusy: Evict");
         assert!(started(&mut object, &cache).is_empty());
         assert_eq!(cause(&object), expected);

@@ -1,17 +1,24 @@
 //! A request that Google's account team drafted: submitted once its chip-hours are approved in the spec, and followed.
 
-use slicekeeper_api::Cause;
+use slicekeeper_api::{CapacityReservation, Cause};
 use slicekeeper_wire::Write;
 use slicekeeper_wire::compute::FutureReservation;
 
+use super::approval::check_approval;
 use super::goal::Goal;
-use super::hardware::{check_approval, committed_by};
-use super::{Decision, Input, Observed, standing};
-use crate::capacity::Stage;
-use crate::consumer::Differences;
-use crate::reconcile::{Blocker, Outcome, Own, Purpose};
+use super::observe::Observed;
+use super::standing;
+use crate::cloud::{Stage, committed_by};
+use crate::model::{Blocker, Differences, Outcome, Purpose};
+use crate::reconcile::{Decision, Input, Own};
 
-pub(super) fn decide(input: &Input, goal: &Goal, approved: Option<u64>, observed: &Observed, decision: &mut Decision) {
+pub(super) fn decide(
+    input: &Input<CapacityReservation>,
+    goal: &Goal,
+    approved: Option<u64>,
+    observed: &Observed,
+    decision: &mut Decision<CapacityReservation>,
+) {
     if observed.offline {
         let note = "the draft cannot be read offline; it is submitted if future.approvedChipHours covers it";
         decision.outcome = Outcome::Working(note.to_owned());
@@ -52,7 +59,12 @@ pub(super) fn decide(input: &Input, goal: &Goal, approved: Option<u64>, observed
 }
 
 /// The chip-hours of a draft that may be submitted.
-fn check(input: &Input, draft: &FutureReservation, approved: Option<u64>, fixed: &Differences) -> Result<u64, Blocker> {
+fn check(
+    input: &Input<CapacityReservation>,
+    draft: &FutureReservation,
+    approved: Option<u64>,
+    fixed: &Differences,
+) -> Result<u64, Blocker> {
     // The account team can redraft it at any time, so none of these needs an edit here.
     let held =
         |why: String, remedy| Blocker::new(Cause::AwaitingApproval, format!("{}: {why}", draft.name)).remedy(remedy);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use ::slicekeeper_api as api;
 use jiff::{SignedDuration, Timestamp};
-use slicekeeper_api::{self as api, Cause, ReservationSource};
+use slicekeeper_api::{CapacityReservation, Cause, ReservationSource};
 use slicekeeper_wire::compute::{
     AggregateReservation, CalendarHardware, DeploymentType, DiskInterface, FutureReservation, GuestAccelerator,
     LocalSsd, PlanningStatus, ReservationMode, ReservedProperties, ReservedResource, ShareSettings,
@@ -11,13 +12,11 @@ use slicekeeper_wire::compute::{
 };
 use slicekeeper_wire::{Collection, Project, ResourceId, Zone};
 
-use super::Input;
-use super::hardware::chip_hours;
-use crate::capacity::ReservationPath;
 use crate::catalog::{self, Purchase, Resolved, Shape};
-use crate::consumer::no_effect;
+use crate::cloud::{ReservationPath, chip_hours};
+use crate::model::{Blocker, Halt, Invalid, in_seconds, no_effect};
 use crate::ownership::NameRule;
-use crate::reconcile::{Blocker, Halt, Invalid, in_seconds};
+use crate::reconcile::Input;
 
 const LOCAL_SSD_GB: u32 = 375;
 
@@ -58,7 +57,7 @@ pub(super) struct Booking {
 }
 
 impl Goal {
-    pub(super) fn resolve(input: &Input) -> Result<Self, Halt> {
+    pub(super) fn resolve(input: &Input<CapacityReservation>) -> Result<Self, Halt> {
         let (id, zone, written) = named(input)?;
         let mut warnings = unused_fields(&input.object.spec.cloud, written, &id);
         let mut shape = |Resolved { shape, warnings: own }, purchase| {
@@ -91,7 +90,9 @@ impl Goal {
 }
 
 /// The resource that the spec names. It needs no valid hardware, so that a broken spec can still be deleted.
-pub(super) fn named<'a>(input: &Input<'a>) -> Result<(ResourceId, Zone, ReservationSource<'a>), Blocker> {
+pub(super) fn named<'a>(
+    input: &Input<'a, CapacityReservation>,
+) -> Result<(ResourceId, Zone, ReservationSource<'a>), Blocker> {
     let (spec, project) = (&input.object.spec, &input.project);
     let zone: Zone = spec.zone.parse().in_field("zone")?;
     let written =
@@ -131,7 +132,7 @@ fn unused_fields(spec: &api::CloudSpec, source: ReservationSource, id: &Resource
 }
 
 /// The owner can always use its reservation, and Google does not list it.
-fn share_with(input: &Input) -> Result<Option<BTreeSet<Project>>, Blocker> {
+fn share_with(input: &Input<CapacityReservation>) -> Result<Option<BTreeSet<Project>>, Blocker> {
     let Some(projects) = &input.object.spec.share_with else { return Ok(None) };
     let others = projects.iter().filter(|project| *project != input.project.as_str());
     others.map(|project| project.parse().in_field("shareWith")).collect::<Result<_, _>>().map(Some)

@@ -1,18 +1,25 @@
 //! A reservation that starts at once: made, resized and shared, and never replaced.
 
-use slicekeeper_api::{Cause, ConditionType};
+use slicekeeper_api::{CapacityReservation, Cause, ConditionType};
 use slicekeeper_wire::compute::{Reservation, ResourceState, SpecificReservation};
 use slicekeeper_wire::{Verb, Write};
 
 use super::goal::{Goal, Immediate};
-use super::hardware::Hardware;
+use super::observe::Observed;
 use super::sharing::Sharing;
-use super::{Decision, Input, Observed, standing};
-use crate::capacity::{Ledger, Stock};
-use crate::consumer::Differences;
-use crate::reconcile::{Condition, Outcome, Own, Purpose};
+use super::standing;
+use crate::capacity::Ledger;
+use crate::cloud::{ReservedHardware, Stock};
+use crate::model::{Condition, Differences, Outcome, Purpose};
+use crate::reconcile::{Decision, Input, Own};
 
-pub(super) fn decide(input: &Input, goal: &Goal, wanted: &Immediate, observed: &Observed, decision: &mut Decision) {
+pub(super) fn decide(
+    input: &Input<CapacityReservation>,
+    goal: &Goal,
+    wanted: &Immediate,
+    observed: &Observed,
+    decision: &mut Decision<CapacityReservation>,
+) {
     let Some(live) = &observed.reservation else { return create(input, goal, wanted, observed, decision) };
     let (id, stock) = (&observed.id, Stock::of(live));
     let mut fixed = fixed_differences(goal, wanted, observed, live);
@@ -57,7 +64,13 @@ pub(super) fn decide(input: &Input, goal: &Goal, wanted: &Immediate, observed: &
     });
 }
 
-fn create(input: &Input, goal: &Goal, wanted: &Immediate, observed: &Observed, decision: &mut Decision) {
+fn create(
+    input: &Input<CapacityReservation>,
+    goal: &Goal,
+    wanted: &Immediate,
+    observed: &Observed,
+    decision: &mut Decision<CapacityReservation>,
+) {
     let id = &observed.id;
     let note = format!("creating reservation {} for {} x {}", id.name(), wanted.vms, wanted.shape.machine_type());
     decision.outcome = Outcome::Working(note.clone());
@@ -77,7 +90,7 @@ fn create(input: &Input, goal: &Goal, wanted: &Immediate, observed: &Observed, d
 }
 
 fn fixed_differences(goal: &Goal, wanted: &Immediate, observed: &Observed, live: &Reservation) -> Differences {
-    let (mut differences, hardware) = (Differences::default(), Hardware::reserved(live));
+    let (mut differences, hardware) = (Differences::default(), ReservedHardware::reserved(live));
     differences.compare("zone", goal.id.scope(), observed.id.scope());
     if let Some(shape) = &hardware.shape {
         differences.compare("accelerator", wanted.shape.accelerator(), shape.accelerator());

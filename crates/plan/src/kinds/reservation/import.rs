@@ -5,8 +5,7 @@ use slicekeeper_api::CapacityReservation;
 use slicekeeper_wire::compute::{DeploymentType, FutureReservation, Reservation};
 use slicekeeper_wire::{Collection, Resource, ResourceId, Zone, last_segment};
 
-use super::hardware::Hardware;
-use crate::capacity::Stage;
+use crate::cloud::{ReservedHardware, Stage};
 use crate::import::{Draft, Importable};
 use crate::reconcile::Snapshot;
 
@@ -22,7 +21,7 @@ impl Importable for CapacityReservation {
 
 /// Only what `immediate` could make again is managed. The rest is tracked.
 fn reservation(id: &ResourceId, zone: &Zone, live: &Reservation) -> Draft {
-    let hardware = Hardware::reserved(live);
+    let hardware = ReservedHardware::reserved(live);
     let is_plain = live.commitment.is_empty()
         && live.linked_commitments.is_empty()
         && live.delete_at_time.is_none()
@@ -49,7 +48,7 @@ fn reservation(id: &ResourceId, zone: &Zone, live: &Reservation) -> Draft {
 }
 
 fn request(id: &ResourceId, zone: &Zone, live: &FutureReservation) -> Draft {
-    let holds = format!("{}, {}", Hardware::requested(live), live.status.procurement_status);
+    let holds = format!("{}, {}", ReservedHardware::requested(live), live.status.procurement_status);
     let stage = Stage::of(live);
     if stage == Stage::Void {
         return Draft::new(Err("it will deliver nothing".to_owned()), holds);

@@ -2,44 +2,35 @@
 //!
 //! The four sources differ in how the reservation comes to be. Once it exists they are reported alike.
 
+mod advice;
+mod approval;
 mod calendar;
 mod future;
 mod goal;
-mod hardware;
 mod immediate;
 mod import;
+mod numbers;
 mod observe;
 mod removal;
 mod sharing;
 mod standing;
+mod state;
 mod status;
 #[cfg(test)]
 mod tests;
+mod usage;
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
 use slicekeeper_api::{CapacityReservation, PolicyAction};
-use slicekeeper_wire::{Project, Resource, ResourceId};
+use slicekeeper_wire::{Resource, ResourceId};
 
+use crate::allocation::{ClaimIndex, Entry};
 use crate::capacity::Referenced;
+use crate::model::{Halt, Purpose};
 use crate::policy::RequiredGrant;
-use crate::reconcile::{self, ClaimIndex, Context, Entry, Halt, Reconciler, Removal};
+use crate::reconcile::{Context, Decision, Input, Reconciler, Removal};
 use goal::{Goal, Origin};
 use observe::Observed;
-
-type Input<'a> = reconcile::Input<'a, CapacityReservation>;
-type Decision = reconcile::Decision<CapacityReservation>;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct State {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    order: Option<calendar::Order>,
-    /// The project ids that the reservation was shared with, and their numbers where those could be read.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    shared: BTreeMap<Project, Option<Project>>,
-}
+use state::State;
 
 impl Reconciler for CapacityReservation {
     type Goal = Goal;
@@ -64,31 +55,46 @@ impl Reconciler for CapacityReservation {
         Referenced::differs(before, after)
     }
 
-    fn resolve(input: &Input, _: &Context) -> Result<Goal, Halt> {
+    fn recover(&self, hints: serde_json::Value) -> State {
+        State { is_buying: false, ..serde_json::from_value(hints).unwrap_or_default() }
+    }
+
+    fn resolve(input: &Input<Self>, _: &Context) -> Result<Goal, Halt> {
         Goal::resolve(input)
     }
 
-    fn observe(input: &Input, goal: &Goal, ctx: &Context) -> Result<Observed, Halt> {
+    fn observe(input: &Input<Self>, goal: &Goal, ctx: &Context) -> Result<Observed, Halt> {
         Observed::read(input, goal, ctx)
     }
 
     fn required_grants(goal: &Goal, observed: &Observed) -> Vec<RequiredGrant> {
-        let chip_hours = observed.commitment(goal);
-        let buys =
-            matches!(goal.origin, Origin::Immediate(_) | Origin::Calendar(_)) || chip_hours.wanted > chip_hours.held;
+        let buys = matches!(goal.origin, Origin::Immediate(_) | Origin::Calendar(_))
+            || usage::of(goal, observed).wanted.is_some();
         let reservation = observed.reservation_id.as_ref();
         let reservation = reservation
             .map(|id| RequiredGrant::Reservation { owner: id.project().clone(), name: id.name().to_owned() });
-        let action = buys.then_some(RequiredGrant::Action(PolicyAction::CreateReservation));
-        action.into_iter().chain(reservation).chain([RequiredGrant::ChipHours(chip_hours)]).collect()
+        buys.then_some(RequiredGrant::Action(PolicyAction::CreateReservation)).into_iter().chain(reservation).collect()
     }
 
-    fn entries(_: &Input, goal: &Goal, observed: &Observed, state: &State) -> Vec<Entry> {
-        let Origin::Calendar(booking) = &goal.origin else { return Vec::new() };
-        calendar::entry(booking, observed, state).into_iter().collect()
+    fn entries(_: &Input<Self>, goal: &Goal, observed: &Observed, state: &State) -> Vec<Entry> {
+        let order =
+            if let Origin::Calendar(booking) = &goal.origin { calendar::entry(booking, observed, state) } else { None };
+        order.into_iter().chain([Entry::Uses(Box::new(usage::with_grant(goal, observed, state)))]).collect()
     }
 
-    fn decide(input: &Input, goal: &Goal, observed: &Observed, claim_index: &dyn ClaimIndex) -> Decision {
+    fn observed_state(input: &Input<Self>, observed: &Observed) -> State {
+        let mut state = input.state().clone();
+        state.is_buying &= input.is_in_flight(&observed.id);
+        state
+    }
+
+    fn decide(
+        input: &Input<Self>,
+        goal: &Goal,
+        observed: &Observed,
+        _: &Context,
+        claim_index: &dyn ClaimIndex,
+    ) -> Result<Decision<Self>, Halt> {
         let mut decision = Decision::new(input, standing::outcome(input, observed));
         decision.status = status::of(input, goal, observed, claim_index);
         decision.warnings.clone_from(&goal.warnings);
@@ -100,20 +106,16 @@ impl Reconciler for CapacityReservation {
         }
         standing::report(input, observed, &mut decision);
         status::report_blocks(observed, &mut decision);
-        decision
+        decision.state.is_buying = Self::observed_state(input, observed).is_buying
+            || decision.steps.iter().any(|step| step.purpose == Purpose::Acquire);
+        Ok(decision)
     }
 
-    fn remains(input: &Input, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+    fn remains(input: &Input<Self>, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
         observe::remains(input, ctx)
     }
 
-    fn remove(
-        input: &Input,
-        id: &ResourceId,
-        resource: &Resource,
-        ctx: &Context,
-        _: &dyn ClaimIndex,
-    ) -> Result<Removal, Halt> {
+    fn remove(input: &Input<Self>, id: &ResourceId, resource: &Resource, ctx: &Context) -> Result<Removal, Halt> {
         removal::decide(input, id, resource, ctx)
     }
 }

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use slicekeeper_api::{Cause, ReservationSource};
+use slicekeeper_api::{CapacityReservation, Cause, ReservationSource};
 use slicekeeper_wire::compute::{FutureReservation, Reservation};
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Typed, last_segment};
 
-use super::Input;
-use super::calendar::Advice;
+use super::advice::Advice;
 use super::goal::{self, Goal, Origin};
-use super::hardware::committed_by;
-use super::sharing::Numbers;
-use crate::capacity::blocks::Layout;
-use crate::capacity::{Ledger, Reading, Stage, Term, wrong_zone, zone_elsewhere};
-use crate::policy::Amount;
-use crate::reconcile::{Blocker, Context, Halt, Own};
+use super::numbers::Numbers;
+use crate::allocation::placement::Layout;
+use crate::capacity::{Ledger, Period, Reading, read_layout, wrong_zone, zone_elsewhere};
+use crate::cloud::Stage;
+use crate::model::{Blocker, Halt};
+use crate::reconcile::{Context, Input, Own};
 
 pub struct Observed {
     /// The resource that the spec names, in the zone where it really is.
@@ -34,13 +33,11 @@ pub struct Observed {
     /// For a calendar request that is yet to be sent.
     pub(super) advice: Advice,
     pub(super) offline: bool,
-    /// A write of ours may have reached Google, and its effect is not seen yet.
-    pub(super) in_flight: bool,
-    over: bool,
+    pub(super) over: bool,
 }
 
 impl Observed {
-    pub(super) fn read(input: &Input, goal: &Goal, ctx: &Context) -> Result<Self, Halt> {
+    pub(super) fn read(input: &Input<CapacityReservation>, goal: &Goal, ctx: &Context) -> Result<Self, Halt> {
         let mut observed = Self {
             id: goal.id.clone(),
             own: None,
@@ -53,8 +50,6 @@ impl Observed {
             numbers: Numbers::default(),
             advice: Advice::default(),
             offline: ctx.cache().is_offline(),
-            // Not the writes of unknown outcome: those come from the state, and must not buy a way past a limit.
-            in_flight: !input.operations.running.is_empty(),
             over: false,
         };
         match &goal.origin {
@@ -65,10 +60,10 @@ impl Observed {
             }
             Origin::Calendar(_) | Origin::Future { .. } => observed.follow(input, goal, ctx)?,
         }
-        observed.over = observed.term().check_not_ended(input.now).is_err();
+        observed.over = observed.period().check_not_ended(input.now).is_err();
         observed.numbers = Numbers::read(goal, observed.shared_with().count(), input.state(), ctx)?;
         if let Some((id, reservation)) = observed.reservation_id.as_ref().zip(observed.reservation.as_ref()) {
-            let layout = Halt::tolerate(Layout::read(id, reservation, ctx));
+            let layout = Halt::tolerate(read_layout(id, reservation, ctx));
             let ledger = Ledger::read(id, reservation, &input.project, ctx)?;
             if input.object.status.as_ref().is_none_or(|status| status.holders != ledger.holders()) {
                 ledger.recheck(ctx);
@@ -78,7 +73,7 @@ impl Observed {
         Ok(observed)
     }
 
-    fn track(&mut self, input: &Input, ctx: &Context) -> Result<(), Halt> {
+    fn track(&mut self, input: &Input<CapacityReservation>, ctx: &Context) -> Result<(), Halt> {
         let (reading, request) = Reading::take(&self.id, ctx)?;
         match reading {
             Reading::Found(reservation) => self.reservation = Some(*reservation),
@@ -93,7 +88,11 @@ impl Observed {
         Ok(())
     }
 
-    fn claim<T: Typed + Clone>(&mut self, input: &Input, ctx: &Context) -> Result<Option<T>, Halt> {
+    fn claim<T: Typed + Clone>(
+        &mut self,
+        input: &Input<CapacityReservation>,
+        ctx: &Context,
+    ) -> Result<Option<T>, Halt> {
         let (id, own) = locate::<T>(input, &self.id, ctx)?;
         let (own, resource) = match own {
             Own::Foreign(conflict) => return Err(conflict.into()),
@@ -107,7 +106,7 @@ impl Observed {
         Ok(resource)
     }
 
-    fn follow(&mut self, input: &Input, goal: &Goal, ctx: &Context) -> Result<(), Halt> {
+    fn follow(&mut self, input: &Input<CapacityReservation>, goal: &Goal, ctx: &Context) -> Result<(), Halt> {
         self.request = self.claim(input, ctx)?;
         let reservations = Collection::of(ResourceKind::Reservation, self.id.project(), self.id.scope());
         match (&self.request, &goal.origin) {
@@ -131,9 +130,9 @@ impl Observed {
         Ok(())
     }
 
-    pub(super) fn term(&self) -> Term<'_> {
+    pub(super) fn period(&self) -> Period<'_> {
         let name = self.reservation_id.as_ref().unwrap_or(&self.id).name();
-        Term { name, reservation: self.reservation.as_ref(), request: self.request.as_ref() }
+        Period { name, reservation: self.reservation.as_ref(), request: self.request.as_ref() }
     }
 
     /// The other projects that may use the reservation, as Google lists them.
@@ -141,23 +140,6 @@ impl Observed {
         let requested = self.request.as_ref().and_then(|request| request.share_settings.as_ref());
         let settings = self.reservation.as_ref().and_then(|it| it.share_settings.as_ref()).or(requested);
         settings.into_iter().flat_map(|settings| settings.project_map.keys())
-    }
-
-    /// The chip-hours that the object has approved and not yet bought, or bought and not yet seen end.
-    pub(super) fn commitment(&self, goal: &Goal) -> Amount {
-        let (approved, asked) = match &goal.origin {
-            Origin::Calendar(booking) => (booking.approved, Some(booking.chip_hours)),
-            Origin::Future { approved } => (*approved, None),
-            Origin::Immediate(_) | Origin::Existing => return Amount::default(),
-        };
-        let hours = self.request.as_ref().map_or(asked, committed_by).unwrap_or(0);
-        match self.request.as_ref().map_or(Stage::Draft, Stage::of) {
-            _ if self.over => Amount::default(),
-            Stage::Void => Amount::default(),
-            Stage::Draft if self.in_flight => Amount { wanted: hours, held: hours },
-            Stage::Draft => Amount { wanted: if approved >= Some(hours) { hours } else { 0 }, held: 0 },
-            Stage::InReview | Stage::Promised => Amount { wanted: hours, held: hours },
-        }
     }
 
     pub(super) fn missing(&self) -> Blocker {
@@ -173,8 +155,12 @@ pub(super) fn reservation_name(request: &FutureReservation) -> Option<&str> {
 }
 
 /// Finds our resource of this name in whichever zone it is, so that an edit of the zone buys nothing, even when the
-/// record is lost as well.
-fn locate<T: Typed + Clone>(input: &Input, named: &ResourceId, ctx: &Context) -> Result<(ResourceId, Own<T>), Halt> {
+/// state is lost as well.
+fn locate<T: Typed + Clone>(
+    input: &Input<CapacityReservation>,
+    named: &ResourceId,
+    ctx: &Context,
+) -> Result<(ResourceId, Own<T>), Halt> {
     let is_moved = |id: &&ResourceId| {
         *id != named && (id.kind(), id.project(), id.name()) == (named.kind(), named.project(), named.name())
     };
@@ -194,7 +180,7 @@ fn locate<T: Typed + Clone>(input: &Input, named: &ResourceId, ctx: &Context) ->
     Ok((named.clone(), own))
 }
 
-pub(super) fn remains(input: &Input, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
+pub(super) fn remains(input: &Input<CapacityReservation>, ctx: &Context) -> Result<Vec<ResourceId>, Halt> {
     let (named, _, source) = goal::named(input)?;
     Ok(match source {
         ReservationSource::Existing(_) => Vec::new(),

@@ -3,20 +3,27 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use slicekeeper_api::{Cause, DeletionPolicy};
+use slicekeeper_api::{CapacityReservation, Cause, DeletionPolicy};
 use slicekeeper_wire::compute::{FutureReservation, ProcurementStatus, Reservation, ReservationMode, ResourceState};
 use slicekeeper_wire::{Collection, Resource, ResourceId, ResourceKind, Verb, Write};
 
-use super::Input;
 use super::observe::reservation_name;
-use crate::capacity::{Ledger, Stage, Stock};
-use crate::reconcile::{Blocker, Context, Entry, Halt, Removal, Topic};
+use crate::allocation::{Entry, Topic};
+use crate::capacity::Ledger;
+use crate::cloud::{Stage, Stock};
+use crate::model::{Blocker, Halt};
+use crate::reconcile::{Context, Input, Removal};
 
 const MOST_NAMED: usize = 5;
 /// Google cancels no approved calendar request that starts sooner than this.
 const LAST_CALENDAR_CANCEL: SignedDuration = SignedDuration::from_hours(4 * 24);
 
-pub(super) fn decide(input: &Input, id: &ResourceId, resource: &Resource, ctx: &Context) -> Result<Removal, Halt> {
+pub(super) fn decide(
+    input: &Input<CapacityReservation>,
+    id: &ResourceId,
+    resource: &Resource,
+    ctx: &Context,
+) -> Result<Removal, Halt> {
     match resource {
         Resource::Reservation(reservation) => remove_reservation(input, id, reservation, ctx),
         Resource::FutureReservation(request) => Ok(remove_request(input, id, request, ctx)),
@@ -25,7 +32,7 @@ pub(super) fn decide(input: &Input, id: &ResourceId, resource: &Resource, ctx: &
 }
 
 fn remove_reservation(
-    input: &Input,
+    input: &Input<CapacityReservation>,
     id: &ResourceId,
     reservation: &Reservation,
     ctx: &Context,
@@ -48,7 +55,12 @@ fn remove_reservation(
     })
 }
 
-fn remove_request(input: &Input, id: &ResourceId, request: &FutureReservation, ctx: &Context) -> Removal {
+fn remove_request(
+    input: &Input<CapacityReservation>,
+    id: &ResourceId,
+    request: &FutureReservation,
+    ctx: &Context,
+) -> Removal {
     let end = request.time_window.end();
     let binds = Stage::of(request) >= Stage::InReview && end.is_none_or(|end| end > input.now);
     let leave = |why: &str| {
@@ -80,7 +92,7 @@ fn remove_request(input: &Input, id: &ResourceId, request: &FutureReservation, c
     }
 }
 
-fn is_locked(input: &Input, request: &FutureReservation) -> bool {
+fn is_locked(input: &Input<CapacityReservation>, request: &FutureReservation) -> bool {
     use ProcurementStatus::{FailedPartiallyFulfilled, Fulfilled, Procuring, Provisioning};
     // Calendar mode has rules of its own, which can allow a cancel after the lock time. Asking costs nothing.
     let is_far_off = |start: Timestamp| start.duration_since(input.now) > LAST_CALENDAR_CANCEL;
@@ -92,9 +104,9 @@ fn is_locked(input: &Input, request: &FutureReservation) -> bool {
 }
 
 /// The objects that refer to this one, or name its reservation.
-fn referrers(input: &Input, reservation: Option<&ResourceId>, ctx: &Context) -> Option<String> {
+fn referrers(input: &Input<CapacityReservation>, reservation: Option<&ResourceId>, ctx: &Context) -> Option<String> {
     let topics = [Some(Topic::Object(input.key.clone())), reservation.cloned().map(Topic::Resource)];
-    let indexed = topics.iter().flatten().flat_map(|topic| ctx.claim_index().read(topic));
+    let indexed = topics.iter().flatten().flat_map(|topic| ctx.claim_index().read(topic).to_vec());
     let names: BTreeSet<_> = indexed
         .filter(|indexed| matches!(indexed.entry, Entry::Refers(_) | Entry::Claim(_)))
         .map(|indexed| ctx.claim_index().name(&indexed.by.key))

@@ -1,15 +1,16 @@
 //! How the capacity stands, whatever its source: Ready once Google holds or has promised it, Active once it is usable.
 
-use slicekeeper_api::{Cause, ConditionType};
+use slicekeeper_api::{CapacityReservation, Cause, ConditionType};
 use slicekeeper_wire::compute::{ProcurementStatus, ResourceState};
 
-use super::{Decision, Input, Observed};
-use crate::capacity::{Stage, Stock, ended};
-use crate::consumer::Differences;
-use crate::reconcile::{Blocker, Condition, Outcome};
+use super::observe::Observed;
+use crate::capacity::ended;
+use crate::cloud::{Stage, Stock};
+use crate::model::{Blocker, Condition, Differences, Outcome};
+use crate::reconcile::{Decision, Input};
 
-pub(super) fn outcome(input: &Input, observed: &Observed) -> Outcome {
-    let name = observed.term().name;
+pub(super) fn outcome(input: &Input<CapacityReservation>, observed: &Observed) -> Outcome {
+    let name = observed.period().name;
     if observed.unverified.is_some() || (observed.offline && observed.own.is_none()) {
         return Outcome::Ready(format!("{name} cannot be read, and is taken to be sound"));
     }
@@ -35,21 +36,25 @@ fn is_being_made(observed: &Observed) -> bool {
     observed.reservation.as_ref().is_some_and(|reservation| reservation.status == ResourceState::Creating)
 }
 
-pub(super) fn usable(input: &Input, observed: &Observed) -> Result<Stock, Blocker> {
-    let term = observed.term();
-    term.check_not_ended(input.now)?;
+pub(super) fn usable(input: &Input<CapacityReservation>, observed: &Observed) -> Result<Stock, Blocker> {
+    let period = observed.period();
+    period.check_not_ended(input.now)?;
     let Some(reservation) = &observed.reservation else {
-        term.check_request(input.now)?;
+        period.check_request(input.now)?;
         // Google leaves no trace of a reservation that it deleted on time.
         let end = input.object.status.as_ref().and_then(|status| status.end_time).filter(|end| *end <= input.now);
-        return Err(end.map_or_else(|| observed.missing(), |end| ended(term.name, end)));
+        return Err(end.map_or_else(|| observed.missing(), |end| ended(period.name, end)));
     };
-    term.check_started(reservation, input.now)?;
+    period.check_started(reservation, input.now)?;
     Ok(Stock::of(reservation))
 }
 
 /// Adds `Active`, the warning ahead of the end, and what else a person should know of the request.
-pub(super) fn report(input: &Input, observed: &Observed, decision: &mut Decision) {
+pub(super) fn report(
+    input: &Input<CapacityReservation>,
+    observed: &Observed,
+    decision: &mut Decision<CapacityReservation>,
+) {
     let active = ConditionType::Active;
     let condition = match (&observed.unverified, usable(input, observed), &decision.outcome) {
         (Some(blocker), ..) => {
@@ -60,7 +65,7 @@ pub(super) fn report(input: &Input, observed: &Observed, decision: &mut Decision
             ));
             Condition::unknown(active, blocker.cause, &blocker.message)
         }
-        (None, Ok(_), _) => Condition::holds(active, "Active", format!("{} can be used", observed.term().name)),
+        (None, Ok(_), _) => Condition::holds(active, "Active", format!("{} can be used", observed.period().name)),
         (None, Err(_), Outcome::Working(doing)) => Condition::fails(active, Cause::ReservationNotReady, doing),
         (None, Err(unusable), outcome) => {
             let blocker = outcome.blocker().unwrap_or(&unusable);
@@ -68,7 +73,7 @@ pub(super) fn report(input: &Input, observed: &Observed, decision: &mut Decision
         }
     };
     decision.conditions.push(condition);
-    observed.term().report(input.now, decision);
+    observed.period().report(input.now, decision);
 
     let Some(status) = observed.request.as_ref().map(|request| &request.status) else { return };
     if status.procurement_status == ProcurementStatus::FailedPartiallyFulfilled {

@@ -1,24 +1,27 @@
 //! The kind's own status fields.
 
-use slicekeeper_api::{CapacityReservationStatus, RequestStatus, Usage};
+use slicekeeper_api::{CapacityReservation, CapacityReservationStatus, RequestStatus, Usage};
 use slicekeeper_wire::compute::{FutureReservation, ReservationMode, ServiceShareType, ShareType};
 
 use super::goal::{Goal, Origin};
-use super::hardware::{Hardware, committed_by};
-use super::{Decision, Input, Observed, standing};
-use crate::capacity::blocks::{Maintenance, degraded_hosts};
-use crate::capacity::{Ledger, Queue, Stock};
-use crate::reconcile::{ClaimIndex, in_seconds};
+use super::observe::Observed;
+use super::standing;
+use crate::allocation::ClaimIndex;
+use crate::allocation::placement::{Maintenance, degraded_hosts};
+use crate::capacity::{Ledger, Queue};
+use crate::cloud::{ReservedHardware, Stock, committed_by};
+use crate::model::in_seconds;
+use crate::reconcile::{Decision, Input};
 
 const MOST_WAITERS: usize = 50;
 
 pub(super) fn of(
-    input: &Input,
+    input: &Input<CapacityReservation>,
     goal: &Goal,
     observed: &Observed,
     claim_index: &dyn ClaimIndex,
 ) -> CapacityReservationStatus {
-    let (reservation, request, term) = (observed.reservation.as_ref(), observed.request.as_ref(), observed.term());
+    let (reservation, request, period) = (observed.reservation.as_ref(), observed.request.as_ref(), observed.period());
     let (shape, booking) = match &goal.origin {
         Origin::Immediate(wanted) => (Some(&wanted.shape), None),
         Origin::Calendar(booking) => (Some(&booking.shape), Some(booking)),
@@ -26,9 +29,9 @@ pub(super) fn of(
     };
     let unsent = booking.filter(|_| request.is_none());
     // A reservation is empty until it starts, and may be expanded beyond its request afterwards.
-    let hardware = (reservation.map(Hardware::reserved).filter(|it| it.chips != Some(0) || request.is_none()))
-        .or_else(|| request.map(Hardware::requested))
-        .or_else(|| unsent.map(|booking| Hardware::requested(&booking.request())))
+    let hardware = (reservation.map(ReservedHardware::reserved).filter(|it| it.chips != Some(0) || request.is_none()))
+        .or_else(|| request.map(ReservedHardware::requested))
+        .or_else(|| unsent.map(|booking| ReservedHardware::requested(&booking.request())))
         .unwrap_or_default();
     let exists = reservation.is_some() || request.is_some();
     let last_end = input.object.status.as_ref().and_then(|status| status.end_time).filter(|_| !exists);
@@ -44,8 +47,8 @@ pub(super) fn of(
         chips: hardware.chips,
         shape: hardware.shape.as_ref().or(shape).map(Into::into),
         state: reservation.and_then(|reservation| stated(&reservation.status)),
-        start_time: term.start().or(unsent.map(|booking| booking.start)),
-        end_time: term.end().or(unsent.map(|booking| booking.end)).or(last_end),
+        start_time: period.start().or(unsent.map(|booking| booking.start)),
+        end_time: period.end().or(unsent.map(|booking| booking.end)).or(last_end),
         chip_hours: request.and_then(committed_by).or(unsent.map(|booking| booking.chip_hours)),
         shared_with: observed.shared_with().map(|listed| observed.numbers.spell(listed)).collect(),
         request: request.map(terms),
@@ -57,7 +60,7 @@ pub(super) fn of(
         status.usage = Some(usage(input, stock, ledger, standing::usable(input, observed).is_ok()));
         status.holders = ledger.holders();
         let layout = observed.layout.as_ref().ok().and_then(Option::as_ref);
-        let queue = Queue::of(id, stock, layout, claim_index, input.now);
+        let queue = Queue::new(id, stock, layout, claim_index, input.now);
         status.queue = queue.waiters();
         status.queue_length = Some(status.queue.len() as u32);
         status.queue.truncate(MOST_WAITERS);
@@ -71,7 +74,7 @@ pub(super) fn of(
 }
 
 /// What is to be said of the blocks, beyond the fields.
-pub(super) fn report_blocks(observed: &Observed, decision: &mut Decision) {
+pub(super) fn report_blocks(observed: &Observed, decision: &mut Decision<CapacityReservation>) {
     match &observed.layout {
         Ok(layout) => {
             decision.conditions.extend(Maintenance::condition(layout.iter().flat_map(|layout| &layout.sub_blocks)))
@@ -80,7 +83,7 @@ pub(super) fn report_blocks(observed: &Observed, decision: &mut Decision) {
     }
 }
 
-fn usage(input: &Input, stock: Stock, ledger: &Ledger, active: bool) -> Usage {
+fn usage(input: &Input<CapacityReservation>, stock: Stock, ledger: &Ledger, active: bool) -> Usage {
     let Stock { unit, total, used, .. } = stock;
     let free = if active { stock.free() } else { 0 };
     let promised = ledger.promised().min(free);

@@ -5,8 +5,9 @@ use slicekeeper_wire::compute::ResourcePolicy;
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Write};
 
 use super::naming::{Naming, is_new};
+use crate::model::{Halt, Purpose, Step};
 use crate::ownership::{Mark, digest, note};
-use crate::reconcile::{Context, Halt, Input, Own, Purpose, Reconciler, Step};
+use crate::reconcile::{Context, Input, Own, Reconciler};
 
 const PREFIX: &str = "slicekeeper-moved-";
 const NAME: &str = "name=";
@@ -43,17 +44,20 @@ pub(in crate::reconcile) fn steps<K: Reconciler>(input: &Input<K>, ctx: &Context
     let (ours, stale): (Vec<_>, Vec<_>) = recorded.cloned().partition(|id| id.name() == name);
     let wanted = ours.into_iter().next().or_else(|| Some(input.installation.notes(&input.project)?.id(&name)));
     let mut steps = Vec::new();
-    let step = |purpose, write, note| Step { purpose, write, note, request_id: None };
     for id in stale {
         let is_there = Halt::tolerate(ctx.owns_part(&id))?.unwrap_or(false);
-        steps.extend(is_there.then(|| step(Purpose::Release, Write::delete(&id), format!("deleting {id}"))));
+        steps.extend(is_there.then(|| Step::new(Purpose::Release, Write::delete(&id), format!("deleting {id}"))));
     }
     if let Some(id) = wanted.filter(|_| is_needed)
         && let Ok(Own::Absent) = Halt::tolerate(ctx.own_part::<ResourcePolicy>(&id))?
     {
         let description =
             format!("{} {} {NAME}{}", address(input), input.mark().description(), input.naming.resource_name);
-        steps.push(step(Purpose::Prepare, note::insert(&id, description), format!("noting its earlier name in {id}")));
+        steps.push(Step::new(
+            Purpose::Prepare,
+            note::insert(&id, description),
+            format!("noting its earlier name in {id}"),
+        ));
     }
     Ok(steps)
 }

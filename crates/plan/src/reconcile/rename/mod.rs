@@ -3,7 +3,7 @@
 //!
 //! | The predecessor | The successor learns of it from |
 //! |---|---|
-//! | still exists | its status and record, by [`succession`] |
+//! | still exists | its status and state, by [`succession`] |
 //! | is gone | the annotation, the mark on a resource of its own name, or a [`forwarding`] note |
 
 pub(super) mod forwarding;

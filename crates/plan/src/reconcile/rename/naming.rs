@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use slicekeeper_api::{Managed, Ownership, names};
 
+use crate::model::{Blocker, Invalid, ObjectKey};
 use crate::ownership::NameRule;
-use crate::reconcile::{Blocker, Invalid, ObjectKey, Reconciler};
+use crate::reconcile::Reconciler;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Naming {

@@ -1,7 +1,7 @@
 //! The handover between two objects that both exist. Each step is one status write, so a crash loses none:
 //!
 //! 1. The predecessor stops, and names its successor.
-//! 2. The successor copies the predecessor's status and record, and names it.
+//! 2. The successor copies the predecessor's status and state, and names it.
 //! 3. The predecessor forgets what it had, or goes if it is deleted.
 
 use std::collections::BTreeSet;
@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 use slicekeeper_api::{Cause, DeletionPolicy, Ownership, names};
 
 use super::naming::{Naming, is_new, moved_from, ownership};
-use crate::reconcile::{Blocker, ObjectKey, Outcome, Reconciler, StoredState};
+use crate::model::{Blocker, ObjectKey, Outcome};
+use crate::reconcile::{Reconciler, StoredState};
 
 /// Where an object stands among its relatives.
 #[derive(Clone, Debug, Default)]
@@ -42,22 +43,18 @@ pub fn links<K: Reconciler>(object: &K) -> BTreeSet<String> {
     all.filter(|_| object.cloud().is_some()).collect()
 }
 
-/// The object with its predecessor's status and record, if that one has just made way for it.
+/// The object with its predecessor's status and state, if that one has just made way for it.
 pub fn inherit<K: Reconciler>(object: &K, relatives: &[&K]) -> Option<K> {
     let has_made_way = |it: &&&K| is(&ownership(**it).successor, object) && !is(&ownership(object).predecessor, **it);
     let predecessor = *relatives.iter().find(has_made_way).filter(|_| !is_deleted(object))?;
     let mut heir = object.clone();
-    let stored = StoredState::<K::State>::stored_in(predecessor).ok()?.given_to(&ObjectKey::of(object));
-    heir.meta_mut()
-        .annotations
-        .get_or_insert_default()
-        .insert(names::RECORD_ANNOTATION.to_owned(), stored.to_annotation().ok()?);
-
+    let stored = StoredState::of(predecessor).ok()?.given_to(object);
     let mut status = predecessor.status().cloned().unwrap_or_default();
     let summary = K::summary_mut(&mut status);
     *summary = object.summary().cloned().unwrap_or_default();
     let (resources, uid) = (ownership(predecessor).resources.clone(), predecessor.meta().uid.clone());
     summary.ownership = Ownership { resources, predecessor: uid, ..Ownership::default() };
+    summary.operator_state = stored.to_text().ok();
     Naming::of(predecessor).store(object, &mut summary.ownership);
     *heir.status_mut() = Some(status);
     Some(heir)

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use slicekeeper_api::DeletionPolicy;
 
 use super::*;
-use crate::reconcile::{ClaimPhase, Input, plan};
+use crate::allocation::ClaimPhase;
+use crate::reconcile::{Input, plan};
 use crate::testing::{installation, now};
 
 enum Effect {

@@ -3,7 +3,8 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::*;
-use crate::reconcile::{ClaimPhase, Entry, Indexed, ObjectKey};
+use crate::allocation::{ClaimPhase, Entry, Indexed};
+use crate::model::ObjectKey;
 use crate::testing::now;
 
 fn deleted(spec: &Value, cache: &Snapshot) -> Plan {

@@ -3,7 +3,7 @@
 use slicekeeper_api::CapacityPolicy;
 
 use super::*;
-use crate::reconcile::{ClaimPhase, Entry, Indexed};
+use crate::allocation::{ClaimPhase, Entry, Indexed};
 
 const REQUEST: &str = "futureReservations/v6e";
 

@@ -1,0 +1,60 @@
+//! What replicas ask of a reservation.
+
+use jiff::Timestamp;
+use slicekeeper_wire::ResourceId;
+
+use crate::cloud::Amount;
+
+/// One replica's part of a reservation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub(crate) reservation: ResourceId,
+    /// The group, pool or node that has the hardware, or will.
+    pub(crate) holder: ResourceId,
+    pub(crate) amount: Amount,
+    pub(crate) phase: ClaimPhase,
+    /// The chips are given up, or are about to be, for a repair or a rebuild, and have to come back.
+    pub(crate) returns: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ClaimPhase {
+    /// In line since this time.
+    Pending(Timestamp),
+    /// In line behind all others, because it keeps failing for a reason of its own.
+    Yielding,
+    /// Its own, and not running yet, or not again. Nobody else gets it.
+    Admitted,
+    /// Running, and so part of Google's own count of use. A pool with no nodes is bound with nothing.
+    Bound,
+}
+
+impl ClaimPhase {
+    pub(crate) fn is_in_line(self) -> bool {
+        matches!(self, Self::Pending(_) | Self::Yielding)
+    }
+}
+
+/// How far GKE's autoscaler could grow a pool on a reservation, without asking anybody.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Growth {
+    pub(crate) reservation: ResourceId,
+    pub(crate) pool: ResourceId,
+    /// What it grows by: a node, or a whole slice.
+    pub(crate) step: Amount,
+    /// The steps up to its own maximum.
+    pub(crate) wanted: u32,
+    /// The steps up to the maximum that GKE has now. Fewer while it is capped.
+    pub(crate) open: u32,
+    pub(crate) demand: Demand,
+}
+
+/// Whether pods wait for a pool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Demand {
+    Waiting,
+    /// Its pods cannot be seen.
+    #[default]
+    Unknown,
+    None,
+}

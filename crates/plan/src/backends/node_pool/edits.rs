@@ -1,0 +1,70 @@
+//! What GKE changes in a live pool: labels, taints and tags. The request cannot carry the reservation affinity, so it
+//! cannot lose it.
+
+use std::collections::BTreeSet;
+
+use slicekeeper_wire::gke::{NodePool, NodePoolUpdate, Taint};
+
+use super::config::Config;
+use super::pool::Live;
+use super::requests;
+use super::state::PoolState;
+use crate::cluster::is_gke_taint;
+use crate::replica::Choice;
+
+/// The lists that have to change. GKE replaces each whole, so what others added to it is sent back.
+pub(super) fn update(choice: &Choice<Config>, live: &Live, state: &PoolState) -> NodePoolUpdate {
+    let config = &live.details.pool.config;
+    let mut labels = config.labels.clone();
+    labels.retain(|key, _| !state.labels.contains(key));
+    labels.extend(if live.made { requests::labels(choice) } else { choice.config.node.labels.clone() });
+
+    let live_taints: Vec<Taint> = config.taints.iter().filter(|taint| !is_gke_taint(&taint.key)).cloned().collect();
+    let mut taints = requests::taints(choice);
+    let is_ours =
+        |key: &String| state.taints.contains(key) || choice.config.node.taints.iter().any(|it| it.key == *key);
+    taints.extend(live_taints.iter().filter(|taint| !is_ours(&taint.key)).cloned());
+
+    let mut tags = choice.config.node.tags.clone();
+    tags.extend(
+        config.tags.iter().filter(|tag| !state.tags.contains(*tag) && !choice.config.node.tags.contains(tag)).cloned(),
+    );
+    // GKE re-creates the nodes for a change of their cloud labels, so a lost mark waits for the pool to be empty.
+    let marks = (!live.details.lost_labels.is_empty() && live.details.groups.is_empty())
+        .then(|| live.details.lost_labels.clone());
+    NodePoolUpdate {
+        resource_labels: marks.map(|marks| config.resource_labels.clone().into_iter().chain(marks).collect()),
+        labels: (labels != config.labels).then_some(labels),
+        taints: (!same_items(&taints, &live_taints)).then_some(taints),
+        tags: (!same_items(&tags, &config.tags)).then_some(tags),
+        ..NodePoolUpdate::default()
+    }
+}
+
+/// The spec fields that an update applies.
+pub(super) fn fields(update: &NodePoolUpdate) -> Vec<&'static str> {
+    let changed = [
+        ("node.labels", update.labels.is_some()),
+        ("the ownership mark", update.resource_labels.is_some()),
+        ("node.taints", update.taints.is_some()),
+        ("node.tags", update.tags.is_some()),
+    ];
+    changed.into_iter().filter_map(|(field, changed)| changed.then_some(field)).collect()
+}
+
+fn same_items<T: PartialEq>(ours: &[T], theirs: &[T]) -> bool {
+    ours.iter().all(|item| theirs.contains(item)) && theirs.iter().all(|item| ours.contains(item))
+}
+
+/// Notes the spec's keys, and forgets an earlier one once no pool has it.
+pub(super) fn remember(choice: &Choice<Config>, pools: &[&NodePool], state: &mut PoolState) {
+    let keep = |keys: &mut BTreeSet<String>, has: &dyn Fn(&NodePool, &String) -> bool| {
+        keys.retain(|key| pools.iter().any(|pool| has(pool, key)));
+    };
+    keep(&mut state.labels, &|pool, key| pool.config.labels.contains_key(key));
+    keep(&mut state.taints, &|pool, key| pool.config.taints.iter().any(|taint| taint.key == *key));
+    keep(&mut state.tags, &|pool, tag| pool.config.tags.contains(tag));
+    state.labels.extend(choice.config.node.labels.keys().cloned());
+    state.taints.extend(choice.config.node.taints.iter().map(|taint| taint.key.clone()));
+    state.tags.extend(choice.config.node.tags.iter().cloned());
+}

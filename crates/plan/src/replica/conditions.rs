@@ -1,0 +1,107 @@
+//! The conditions that every consumer has. A backend's own come first, and so win.
+
+use std::collections::BTreeSet;
+
+use slicekeeper_api::{Cause, ConditionType, UpdatePolicy};
+
+use super::backend::Backend;
+use super::decide::Queues;
+use super::goal::Goal;
+use super::hardware::Health;
+use super::observed::{Observed, Replica};
+use super::placement::BoundReplica;
+use crate::allocation::placement::Maintenance;
+use crate::cloud::Amount;
+use crate::model::{Blocker, Condition, Differences};
+use crate::reconcile::{Decision, Input};
+
+/// `edits_wait` has an item for each replica.
+pub(super) fn add<B: Backend>(
+    input: &Input<B>,
+    goal: &Goal<B>,
+    observed: &Observed<B>,
+    edits_wait: &[Option<Blocker>],
+    queues: &Queues,
+    decision: &mut Decision<B>,
+) {
+    decision.conditions.push(up_to_date(goal, observed, edits_wait));
+    let bound = observed.all_hardware().filter_map(|it| it.bound.as_ref());
+    decision.conditions.extend(Maintenance::condition(bound.flat_map(BoundReplica::sub_blocks)));
+    decision.conditions.extend(on_fallback(observed));
+    decision.conditions.extend(idle_reservation(goal, observed, queues));
+    if !observed.replicas.is_empty() && observed.replicas.iter().all(|replica| replica.is_done) {
+        decision.conditions.push(Condition::holds(
+            ConditionType::Finished,
+            Cause::RunFinished,
+            "the flex-start run has ended",
+        ));
+    }
+    // The reservations of the choices in use set the conditions. Those that older hardware is still on add their end.
+    let positions = observed.replicas.iter().map(|replica| replica.state.choice).chain(B::IS_AUTOSCALED.then_some(0));
+    let chosen = positions
+        .filter_map(|it| observed.candidates.get(it))
+        .filter_map(|it| Some((it.supply.as_ref()?, it.preflight.clone())));
+    let held =
+        observed.all_hardware().filter_map(|it| Some((it.supply.as_ref()?, it.expiry.clone().map_or(Ok(()), Err))));
+    let mut seen = BTreeSet::new();
+    for (supply, preflight) in chosen.chain(held).filter(|(supply, _)| seen.insert(&supply.id)) {
+        supply.report(&preflight, input.now, decision);
+    }
+}
+
+fn up_to_date<B: Backend>(goal: &Goal<B>, observed: &Observed<B>, edits_wait: &[Option<Blocker>]) -> Condition {
+    let owned = || observed.replicas.iter().zip(edits_wait).filter(|(replica, _)| replica.hardware().is_some());
+    let (mut differences, mut obstacle, mut waits) = (Differences::default(), None, false);
+    for (replica, edit_waits) in owned().filter(|(it, _)| !it.differences.is_empty() || it.state.rebuild) {
+        differences.merge(&replica.differences);
+        differences.note_if(replica.differences.is_empty() && !differences.has("rebuild-at"), "rebuild-at");
+        let is_going = replica
+            .hardware()
+            .is_some_and(|it| it.health == Health::Draining || (replica.is_replaceable && it.is_empty));
+        waits |= !is_going && !replica.state.rebuild && goal.update_policy == UpdatePolicy::WhenEmpty;
+        obstacle = obstacle.or(edit_waits.as_ref().or(replica.desired.check.as_ref().err()).filter(|_| !is_going));
+    }
+    let up_to_date = ConditionType::UpToDate;
+    match (obstacle, owned().find_map(|(replica, _)| replica.unresolved.as_ref())) {
+        (Some(blocker), _) => {
+            let message = format!("needs new hardware: {differences}; that cannot be built: {}", blocker.message);
+            Condition::fails(up_to_date, blocker.cause, message).warning()
+        }
+        (_, Some(blocker)) if differences.is_empty() => {
+            Condition::unknown(up_to_date, blocker.cause, &blocker.message).warning()
+        }
+        _ if differences.is_empty() => Condition::holds(up_to_date, "Applied", "no edit is waiting"),
+        _ if waits => {
+            let advice = "set slicekeeper.dev/rebuild-at, which keeps the chips, or updatePolicy: Replace";
+            Condition::fails(up_to_date, "WaitingUntilEmpty", format!("needs new hardware: {differences}; {advice}"))
+                .warning()
+        }
+        _ => Condition::fails(up_to_date, "Replacing", format!("rebuilding for: {differences}")),
+    }
+}
+
+fn on_fallback<B: Backend>(observed: &Observed<B>) -> Option<Condition> {
+    let (replica, entry) = observed.replicas.iter().find_map(|replica| Some((replica, replica.fallback?)))?;
+    let bought = replica.terms().map(|terms| format!("{terms} ")).unwrap_or_default();
+    let (name, place) = (replica.desired.id.name(), replica.hardware().map(|it| format!("in {}", it.scope)));
+    let place = place.unwrap_or_else(|| format!("in {}", replica.desired.id.scope()));
+    Some(Condition::holds(
+        ConditionType::OnFallback,
+        "FallbackInUse",
+        format!("{name} uses fallback[{entry}]: {bought}{place}"),
+    ))
+}
+
+fn idle_reservation<B: Backend>(goal: &Goal<B>, observed: &Observed<B>, queues: &Queues) -> Option<Condition> {
+    let is_paying =
+        |it: &&Replica<B>| it.hardware().is_some_and(|it| it.is_usable() && it.vms > 0 && it.terms.path().is_none());
+    let furthest = observed.replicas.iter().filter(is_paying).filter_map(|replica| replica.fallback).max()?;
+    let size = Amount::of(goal.first.vms.max(goal.first.shape.hosts()), goal.first.shape.chips_per_host());
+    let earlier = observed.candidates.iter().take(furthest as usize + 1).filter(|it| it.preflight.is_ok());
+    let supply = earlier
+        .flat_map(|it| &it.supply)
+        .find(|it| queues.get(&it.id).is_some_and(|queue| queue.has_room_for(size)))?;
+    let message =
+        format!("{} has room for what runs on a fallback; set slicekeeper.dev/rebuild-at to move it", supply.id.name());
+    Some(Condition::holds(ConditionType::ReservedCapacityIdle, "ReservationHasRoom", message).warning())
+}

@@ -1,0 +1,57 @@
+//! What the three consumers tell the queue after a start, when they cannot be observed.
+
+use serde_json::{Value, json};
+use slicekeeper_api::{ReservedNodePool, TpuNode, TpuSlice, names};
+
+use crate::allocation::ClaimPhase;
+use crate::reconcile::{Input, Reconciler, Snapshot, announce};
+use crate::testing::{installation, now};
+
+/// The claims of an object with a broken spec, this memory, and a status that names 16 chips of a reservation.
+fn claims<K: Reconciler>(mut spec: Value, state: Value, mut status: Value) -> Vec<(u32, ClaimPhase)> {
+    let common =
+        json!({"resourceName": "a", "zone": "us-east5-b", "accelerator": "v6e-12", "capacity": {"reservation": "r"}});
+    spec.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
+    let reported = json!({
+        "project": "demo-project", "resourceName": "a", "zone": "us-east5-b",
+        "reservation": "projects/demo-project/reservations/r", "shape": {"chips": 16, "hosts": 4},
+    });
+    status.as_object_mut().unwrap().extend(reported.as_object().unwrap().clone());
+    let stored = json!({"version": 1, "object": "ml/a", "memory": state}).to_string();
+    let metadata = json!({"name": "a", "namespace": "ml", "annotations": {names::RECORD_ANNOTATION: stored}});
+    let object: K = serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": status})).unwrap();
+
+    let (installation, cache) = (installation(), Snapshot::default());
+    let entries = announce(&Input::new(&object, &installation, now()).unwrap(), &cache, &cache).unwrap();
+    let claims = entries.iter().filter_map(|entry| entry.claim());
+    claims.inspect(|claim| assert_eq!(claim.reservation.name(), "r")).map(|claim| (claim.chips, claim.phase)).collect()
+}
+
+#[test]
+fn a_slice_keeps_what_its_last_status_shows_it_to_have_asked_for() {
+    let promise = json!({"reservation": "projects/demo-project/zones/us-east5-b/reservations/r", "chips": 999});
+    let in_state = |state: &str| {
+        let status = json!({"slices": [{"zone": "us-east5-b", "instanceGroup": "a", "state": state}]});
+        claims::<TpuSlice>(json!({}), json!({"replicas": {"0": {"promise": promise}}}), status)
+    };
+    for state in ["PROVISIONING", "FAILED", "REBUILDING", "RELEASED", "REPLACING"] {
+        assert_eq!(in_state(state), [(16, ClaimPhase::Admitted)], "{state}");
+    }
+    assert_eq!(in_state("ACTIVE"), [(16, ClaimPhase::Bound)]);
+    assert_eq!(in_state("WAITING"), []);
+}
+
+#[test]
+fn a_pool_keeps_the_promise_of_its_minimum() {
+    let pool = |state, status| claims::<ReservedNodePool>(json!({"minNodes": 99, "replicas": 9}), state, status);
+    assert_eq!(pool(json!({"promised": [0, 7]}), json!({"maxNodes": 4})), [(16, ClaimPhase::Admitted)]);
+    assert_eq!(pool(json!({}), json!({"maxNodes": 4})), []);
+}
+
+#[test]
+fn a_node_keeps_the_promise_of_its_repair() {
+    let node = |state, status| claims::<TpuNode>(json!({}), state, status);
+    assert_eq!(node(json!({"repairing": true}), json!({"grantedBuild": "d"})), [(16, ClaimPhase::Admitted)]);
+    assert_eq!(node(json!({"repairing": true}), json!({})), []);
+    assert_eq!(node(json!({}), json!({"grantedBuild": "d"})), []);
+}
