@@ -66,20 +66,11 @@ fn text_of(source: io::Result<impl Read>) -> Result<String, Unreadable> {
         let message = format!("is larger than {} MiB: split it", limits::FILE_BYTES / limits::MIB);
         return Err(Unreadable { line: None, message });
     }
-    let text = match bytes.as_slice() {
-        // What a redirection in Windows PowerShell writes.
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    let text = text.filter(|text| !text.contains('\0'));
-    let text =
-        text.ok_or(Unreadable { line: None, message: "is not UTF-8 or UTF-16 text: save it as UTF-8".into() })?;
+    // A byte-order mark overrides UTF-8: a redirection in Windows PowerShell writes UTF-16.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed || text.contains('\0') {
+        return Err(Unreadable { line: None, message: "is not UTF-8 or UTF-16 text: save it as UTF-8".into() });
+    }
     // Files that were joined with `cat` bring their byte-order marks along.
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }

@@ -1,16 +1,16 @@
 //! Reads manifests as kubectl does, and holds slicekeeper's own objects to the cluster's validation.
 //!
-//! `files` finds the text, `documents` cuts it up, `tree` parses each piece and `objects` picks ours
+//! `files` finds the text, `documents` cuts it up, `yaml` parses each piece and `objects` picks ours
 //! out. Each piece stands alone, so a bad document or file never hides the others.
 
 mod documents;
 mod files;
 mod limits;
+mod node;
 mod objects;
-mod scalar;
 #[cfg(test)]
 mod tests;
-mod tree;
+mod yaml;
 
 use std::fmt;
 use std::io::Read;
@@ -83,9 +83,9 @@ fn read_text(file: &str, text: &str) -> Vec<Entry> {
         return vec![Unreadable { line: None, message }.into_entry(file)];
     }
     let mut entries = Vec::new();
-    let mut budget = tree::Budget { values: limits::VALUES, alias_bytes: limits::ALIAS_BYTES };
+    let mut budget = yaml::Budget { values: limits::VALUES, alias_bytes: limits::ALIAS_BYTES };
     for document in documents {
-        match tree::parse(&document, &mut budget) {
+        match yaml::parse(&document, &mut budget) {
             Ok(roots) => roots.iter().for_each(|root| objects::collect(file, root, &mut entries)),
             Err(unreadable) => entries.push(unreadable.into_entry(file)),
         }

@@ -4,7 +4,7 @@ use serde_json::Value;
 use slicekeeper_api::{Kind, Step, Violation, names, nearest, validate};
 use strum::IntoEnumIterator;
 
-use super::tree::{Content, Node};
+use super::node::{Content, Node};
 use super::{Entry, Location, Object, Problem, Unreadable, limits, printable};
 
 /// Adds an entry for each object of ours in `node`, which may be a List.
@@ -59,7 +59,8 @@ fn object(node: &Node) -> Result<Object, Vec<Violation>> {
     let refuse = |path: Vec<Step>, message| vec![Violation { field: path.into_iter().collect(), message }];
     let kind = kind_of(node.text("kind").unwrap_or_default())
         .map_err(|message| refuse(vec![Step::Field("kind".into())], message))?;
-    if node.bytes > limits::OBJECT_BYTES {
+    let mut json = node.to_json();
+    if json.to_string().len() > limits::OBJECT_BYTES {
         let most = limits::OBJECT_BYTES / 1_024;
         return Err(refuse(Vec::new(), format!("is larger than the {most} KiB that a cluster stores: shorten it")));
     }
@@ -67,7 +68,6 @@ fn object(node: &Node) -> Result<Object, Vec<Violation>> {
     if let Some((path, line)) = node.repeated_key() {
         return Err(refuse(path, format!("is also set on line {line}: remove one, or put --- between two objects")));
     }
-    let mut json = node.to_json();
     // Templates write an empty namespace to mean the default one.
     if let Some(namespace) = json.pointer_mut("/metadata/namespace").filter(|namespace| **namespace == "") {
         *namespace = Value::Null;

@@ -120,8 +120,9 @@ fn a_bad_document_hides_no_other() {
         ("a: 'open", "not valid YAML"),
         ("a: *nowhere", "not valid YAML"),
         ("a: &me [*me]", "refers to itself"),
-        ("a: {{ .Values.a }}", "render it first"),
-        ("<<: 1", "merges maps"),
+        ("a: {{ .Values.a }}", "<stdin>:9: a key must be text"),
+        ("{{- if .Values.a }} a: 1", "render it first"),
+        ("<<: 1", "<stdin>:9: << merges maps"),
         ("just words", "not a Kubernetes object"),
     ] {
         let found = seen(format!("{}---\n{bad}\n---\n{}", node("a"), node("b")));
@@ -150,8 +151,30 @@ fn unquoted_words_mean_what_they_mean_to_kubectl() {
     let spec = &json_of(&(node("a") + fields))["spec"];
     let read = json!([spec["externalIp"], spec["priority"], spec["description"], spec["labels"]]);
     assert_eq!(read, json!([false, 8, "on", {"true": "2027-02-01"}]));
-    let words = ["1_000", "-0x1F", "0b11", "09", "1e3", "2x2", "1.2.3", "6h", "-inf", "--1"].map(scalar::resolve);
-    assert_eq!(json!(words), json!([1000, -31, 3, 9.0, 1000.0, "2x2", "1.2.3", "6h", "-inf", "--1"]));
+    let text = "[1_000, -0x1F, 0b11, 09, 1e3, 1_0.5, 2x2, 1.2.3, 6h, -inf, --1, oN, 12e4567, '09', !!str 09, !own 5, !!int '5', !!timestamp 2027-02-01]";
+    let mut budget = yaml::Budget { values: 100, alias_bytes: 100 };
+    let words = yaml::parse(&documents::Document { text, lines_before: 0 }, &mut budget).unwrap()[0].to_json();
+    let expected = json!([
+        1000,
+        -31,
+        3,
+        9.0,
+        1000.0,
+        10.5,
+        "2x2",
+        "1.2.3",
+        "6h",
+        "-inf",
+        "--1",
+        "oN",
+        "12e4567",
+        "09",
+        "09",
+        "5",
+        5,
+        "2027-02-01"
+    ]);
+    assert_eq!(words, expected);
 }
 
 #[test]
@@ -165,7 +188,10 @@ fn input_past_a_limit_is_refused_and_the_rest_is_still_read() {
         ("[".repeat(100_000), "more than 128 levels"),
         (node("a") + "  description: &a " + &"x".repeat(100_000) + "\n  tags: [" + &"*a,".repeat(20) + "]", "1536 KiB"),
     ] {
-        let found = seen(format!("{input}\n---\n{}  tags: [&t t, *t]", node("b")));
+        // The stack of a main thread. Unoptimised, the deepest nesting takes more than a test's.
+        let thread = std::thread::Builder::new().stack_size(8 * limits::MIB);
+        let reading = thread.spawn(move || seen(format!("{input}\n---\n{}  tags: [&t t, *t]", node("b"))));
+        let found = reading.unwrap().join().unwrap();
         assert!(matches!(&found[..], [error, b] if error.contains(expected) && b.starts_with("b@")), "{found:?}");
     }
     assert_eq!(seen("---\n".repeat(100_001)), ["<stdin>: holds more than 100000 documents: split the file"]);
@@ -174,9 +200,16 @@ fn input_past_a_limit_is_refused_and_the_rest_is_still_read() {
 
 #[test]
 fn the_documents_of_a_file_share_its_limit_on_values() {
-    let mut budget = tree::Budget { values: 6, alias_bytes: 0 };
-    let mut fits = |text| tree::parse(&documents::Document { text, lines_before: 0 }, &mut budget).is_ok();
+    let mut budget = yaml::Budget { values: 6, alias_bytes: 0 };
+    let mut fits = |text| yaml::parse(&documents::Document { text, lines_before: 0 }, &mut budget).is_ok();
     assert_eq!(["[1, 2, 3]", "[4, 5]", "[6]"].map(&mut fits), [true, false, true]);
+}
+
+#[test]
+fn a_document_that_is_refused_still_pays_for_its_aliases() {
+    let mut budget = yaml::Budget { values: 12, alias_bytes: 100 };
+    let mut fits = |text| yaml::parse(&documents::Document { text, lines_before: 0 }, &mut budget).is_ok();
+    assert_eq!(["[&a [1, 2], *a, *a, *nowhere]", "[1, 2, 3]"].map(&mut fits), [false, false]);
 }
 
 #[test]
