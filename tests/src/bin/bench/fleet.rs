@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
@@ -11,13 +11,13 @@ use slicekeeper_sandbox::emulator::control::RateLimit;
 use slicekeeper_sandbox::process::Signal;
 
 use crate::rig::{CONNECTIONS, Rig, Running, UNLIMITED, until};
-use crate::{latency, report, seconds, usage};
+use crate::{latency, quantile, report, seconds, usage};
 
 /// Long enough for the last Events and the quick polls after a change to be over.
 const SETTLING: Duration = Duration::from_secs(20);
 const RESTING: Duration = Duration::from_secs(120);
 
-pub(crate) async fn thousand() -> Result<()> {
+pub(crate) async fn create() -> Result<(Running, Rig)> {
     let floor = api_server_alone(1000).await?;
     report("1,000 objects, four writes each, the API server alone", seconds(floor));
 
@@ -27,16 +27,41 @@ pub(crate) async fn thousand() -> Result<()> {
     let took = rig.converge("s", 1000).await?;
     report("1,000 slices, rate limit lifted", format!("{}, {:.2}x that", seconds(took), took.div_duration_f64(floor)));
     report_cost(&rig, &operator, 1000).await?;
-    at_rest(&rig, &operator).await?;
+    Ok((operator, rig))
+}
+
+pub(crate) async fn thousand() -> Result<()> {
+    let (operator, rig) = create().await?;
+    report("At rest", at_rest(&rig, &operator).await?);
     let _operator = restart(&rig, operator).await?;
     latency::under_load(&rig).await
 }
 
 pub(crate) async fn ten_thousand() -> Result<()> {
+    const COUNT: usize = 10_000;
     let rig = Rig::start().await?;
     let operator = rig.operator(&UNLIMITED).await?;
-    report("10,000 slices, rate limit lifted", seconds(rig.converge("s", 10_000).await?));
-    report_cost(&rig, &operator, 10_000).await
+    report("10,000 slices, rate limit lifted", seconds(rig.converge("s", COUNT).await?));
+    report_cost(&rig, &operator, COUNT).await?;
+    report("At rest", at_rest(&rig, &operator).await?);
+    let first_peak = usage::peak_mib(&operator.process)?;
+    let operator = restart(&rig, operator).await?;
+    report("Fault to status, slowest of 20", seconds(quantile(&mut latency::faults(&rig, 20).await?, 1.0)));
+    report("Deleting all 10,000", seconds(delete_all(&rig, COUNT).await?));
+    let peak = first_peak.max(usage::peak_mib(&operator.process)?);
+    report("Peak memory over all of that", format!("{peak:.1} MiB"));
+    Ok(())
+}
+
+async fn delete_all(rig: &Rig, count: usize) -> Result<Duration> {
+    let began = Instant::now();
+    let delete = |index| async move { rig.delete(&format!("s-{index}")).await };
+    stream::iter(0..count).map(Ok).try_for_each_concurrent(CONNECTIONS, delete).await?;
+    until(async || Ok(rig.seen.lock().causes.is_empty())).await?;
+    let took = began.elapsed();
+    let left = rig.google().inventory().await?.iter().filter(|path| path.contains("/instanceGroupManagers/")).count();
+    ensure!(left == 0, "{left} groups have outlived their slices");
+    Ok(took)
 }
 
 pub(crate) async fn under_quota() -> Result<()> {
@@ -78,17 +103,17 @@ async fn report_cost(rig: &Rig, operator: &Running, count: usize) -> Result<()> 
     Ok(())
 }
 
-async fn at_rest(rig: &Rig, operator: &Running) -> Result<()> {
+/// What the operator costs while nothing happens.
+pub(crate) async fn at_rest(rig: &Rig, operator: &Running) -> Result<String> {
     tokio::time::sleep(SETTLING).await;
+    let (before, time) = (rig.kubernetes_writes().await?, usage::processor_time(&operator.process)?);
     rig.google().clear_calls().await?;
-    let (versions, time) = (rig.seen.lock().versions, usage::processor_time(&operator.process)?);
     tokio::time::sleep(RESTING).await;
     let calls = rig.google().calls().await?;
-    let writes = calls.iter().filter(|call| call.write).count() + rig.seen.lock().versions - versions;
     let share = (usage::processor_time(&operator.process)? - time).div_duration_f64(RESTING) * 100.0;
+    let writes = calls.iter().filter(|call| call.write).count() + rig.kubernetes_writes().await? - before;
     let rate = calls.len() as f64 * 60.0 / RESTING.as_secs_f64();
-    report("At rest", format!("{writes} writes, {rate:.1} Google calls a minute, {share:.2}% of a core"));
-    Ok(())
+    Ok(format!("{writes} writes, {rate:.1} Google calls a minute, {share:.2}% of a core"))
 }
 
 /// Caught up is when a slice acknowledges a request, which it does only once every object has been observed.

@@ -27,13 +27,13 @@ pub(crate) async fn under_load(rig: &Rig) -> Result<()> {
     }
     report("Apply to first write, p99 of 100", format!("{} ms", quantile(&mut samples, 0.99).as_millis()));
 
-    report("Fault to status, p99 of 100", seconds(quantile(&mut faults(rig).await?, 0.99)));
+    report("Fault to status, p99 of 100", seconds(quantile(&mut faults(rig, SAMPLES).await?, 0.99)));
     report("Freed chips to request, p99 of 100", seconds(quantile(&mut releases(rig).await?, 0.99)));
     Ok(())
 }
 
 /// In rounds that each start from rest, since the first fault that is seen makes the operator poll faster.
-async fn faults(rig: &Rig) -> Result<Vec<Duration>> {
+pub(crate) async fn faults(rig: &Rig, count: usize) -> Result<Vec<Duration>> {
     let fault = async |index: usize| {
         let name = format!("s-{index}");
         pause(0..1).await;
@@ -42,7 +42,7 @@ async fn faults(rig: &Rig) -> Result<Vec<Duration>> {
         until(async || Ok(rig.is_ready(&name))).await.map(|_| took)
     };
     let mut samples = Vec::new();
-    while samples.len() < SAMPLES {
+    while samples.len() < count {
         pause(10..20).await;
         samples.extend(try_join_all((samples.len()..).take(FAULTS_IN_A_ROUND).map(fault)).await?);
     }

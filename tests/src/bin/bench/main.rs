@@ -8,12 +8,14 @@ mod offline;
 mod peer;
 mod rig;
 mod usage;
+mod waiting;
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-const PARTS: [&str; 7] = ["plan", "peer", "thousand", "quota", "ten-thousand", "failover", "noise"];
+const PARTS: [&str; 10] =
+    ["plan", "peer", "create", "thousand", "quota", "queue", "far-start", "ten-thousand", "failover", "noise"];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -21,12 +23,16 @@ async fn main() -> Result<()> {
     let mut parts: Vec<String> = std::env::args().skip(1).collect();
     ensure!(parts.iter().all(|part| PARTS.contains(&part.as_str())), "name any of: {}", PARTS.join(" "));
     if parts.is_empty() {
-        parts = PARTS.map(str::to_owned).into();
+        // `thousand` begins with `create`.
+        parts = PARTS.into_iter().filter(|part| *part != "create").map(str::to_owned).collect();
     }
     for part in parts {
         match part.as_str() {
             "plan" => offline::plan_a_thousand().await?,
             "peer" => peer::hundred_slices().await?,
+            "create" => fleet::create().await.map(drop)?,
+            "queue" => waiting::long_queue().await?,
+            "far-start" => waiting::far_start().await?,
             "thousand" => fleet::thousand().await?,
             "quota" => fleet::under_quota().await?,
             "ten-thousand" => fleet::ten_thousand().await?,

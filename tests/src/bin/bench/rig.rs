@@ -1,6 +1,6 @@
 //! A fresh control plane and emulator, and a watch that knows which slices are Ready.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::api::{DynamicObject, PostParams};
+use kube::api::{DeleteParams, DynamicObject, PostParams};
 use kube::core::ApiResource;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
@@ -40,10 +40,14 @@ pub(crate) struct Rig {
 #[derive(Default)]
 pub(crate) struct Seen {
     pub(crate) ready: HashSet<String>,
+    /// Every slice that exists, with its cause if it has one.
+    pub(crate) causes: HashMap<String, Option<String>>,
     /// Versions of slices, which is to say writes to them.
     pub(crate) versions: usize,
     /// The slices that have stopped being Ready, once for each time.
     pub(crate) lapses: Vec<String>,
+    /// The names so far, while a list is being read.
+    listing: Option<HashSet<String>>,
 }
 
 pub(crate) struct Running {
@@ -88,6 +92,27 @@ impl Rig {
             json!({"resourceName": name, "zone": "us-east5-b", "accelerator": "tpu-v6e-16", "capacity": capacity});
         let slice = DynamicObject::new(name, &ApiResource::erase::<TpuSlice>(&())).data(json!({"spec": spec}));
         Ok(self.slices.create(&PostParams::default(), &slice).await?)
+    }
+
+    pub(crate) async fn delete(&self, name: &str) -> Result<()> {
+        Ok(self.slices.delete(name, &DeleteParams::default()).await.map(drop)?)
+    }
+
+    /// The API server's own count of requests that write our kinds or Events, whether or not they changed anything.
+    pub(crate) async fn kubernetes_writes(&self) -> Result<usize> {
+        let request = kube::core::Request::new("").get("metrics", &Default::default())?;
+        let metrics = self.client.request_text(request).await?;
+        let mut writes = 0.0;
+        for line in metrics.lines().filter(|line| line.starts_with("apiserver_request_total{")) {
+            let has = |label: &str, value: &str| line.contains(&format!(",{label}=\"{value}\""));
+            if ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| has("verb", verb))
+                && (has("group", slicekeeper_api::names::GROUP) || has("resource", "events"))
+            {
+                writes += line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?;
+            }
+        }
+        ensure!(writes > 0.0, "the API server's metrics show no write");
+        Ok(writes as usize)
     }
 
     /// The time from the first create until `count` more Spot slices are Ready.
@@ -140,11 +165,32 @@ pub(crate) async fn until(holds: impl AsyncFn() -> Result<bool>) -> Result<Durat
 }
 
 async fn follow(slices: Api<DynamicObject>, seen: Arc<Mutex<Seen>>) {
-    let mut versions = watcher(slices, watcher::Config::default()).default_backoff().applied_objects().boxed();
-    while let Some(version) = versions.next().await {
-        let Ok(slice) = version else { continue };
+    let mut changes = watcher(slices, watcher::Config::default()).default_backoff().boxed();
+    while let Some(change) = changes.next().await {
         let mut seen = seen.lock();
+        let slice = match change {
+            Ok(watcher::Event::Apply(slice) | watcher::Event::InitApply(slice)) => slice,
+            Ok(watcher::Event::Delete(slice)) => {
+                seen.causes.remove(&slice.name_any());
+                continue;
+            }
+            // A new list tells of no deletion.
+            Ok(watcher::Event::Init) => {
+                seen.listing = Some(HashSet::new());
+                continue;
+            }
+            Ok(watcher::Event::InitDone) => {
+                let listed = seen.listing.take().unwrap_or_default();
+                seen.causes.retain(|name, _| listed.contains(name));
+                continue;
+            }
+            Err(_) => continue,
+        };
+        if let Some(listed) = &mut seen.listing {
+            listed.insert(slice.name_any());
+        }
         seen.versions += 1;
+        seen.causes.insert(slice.name_any(), slice.data["status"]["pending"]["cause"].as_str().map(str::to_owned));
         if slice.data["status"]["phase"] == "Ready" {
             seen.ready.insert(slice.name_any());
         } else if seen.ready.remove(&slice.name_any()) {
