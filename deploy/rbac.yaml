@@ -41,7 +41,7 @@ rules:
 - apiGroups: [""]
   resources: [namespaces, nodes, pods, events]
   verbs: [list, watch]
-- apiGroups: [""]
+- apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
 - apiGroups: [""]

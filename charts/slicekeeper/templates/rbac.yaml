@@ -29,7 +29,7 @@ rules:
 - apiGroups: [""]
   resources: [namespaces, nodes, pods, events]
   verbs: [list, watch]
-- apiGroups: [""]
+- apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
 - apiGroups: [""]

@@ -5,6 +5,7 @@
 
 mod admission;
 mod delete;
+mod events;
 mod patch;
 mod read;
 mod request;
@@ -104,6 +105,9 @@ impl ApiServer {
 
     fn answer(&self, request: &Request, body: Value) -> Result<Reply, Status> {
         let store = &mut *self.store.lock();
+        if request.group == events::GROUP && request.method == Method::POST {
+            return store.record_event(&request.namespace, body);
+        }
         let resource = &store.resource(request)?;
         let (ok, created) = (|it| Reply::Object(StatusCode::OK, it), |it| Reply::Object(StatusCode::CREATED, it));
         match (request.method.as_str(), request.name.as_deref(), request.subresource.as_deref()) {

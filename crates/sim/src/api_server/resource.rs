@@ -16,13 +16,14 @@ use super::{Object, Status};
 pub(super) static NAMESPACES: LazyLock<Resource> = LazyLock::new(|| built_in::<Namespace>().global().with_status());
 pub(super) static DEFINITIONS: LazyLock<Resource> =
     LazyLock::new(|| built_in::<CustomResourceDefinition>().global().with_status());
+pub(super) static EVENTS: LazyLock<Resource> = LazyLock::new(built_in::<Event>);
 static BUILT_IN: LazyLock<[Resource; 8]> = LazyLock::new(|| {
     [
         NAMESPACES.clone(),
         DEFINITIONS.clone(),
         built_in::<Node>().global().with_status(),
         built_in::<Pod>().with_status(),
-        built_in::<Event>(),
+        EVENTS.clone(),
         built_in::<ConfigMap>(),
         built_in::<Secret>(),
         built_in::<Lease>(),

@@ -77,6 +77,22 @@
 - {call: POST /apis/coordination.k8s.io/v1/namespaces/ml/leases, code: 201, body: {metadata: {name: l}, spec: {holderIdentity: me}}}
 - {call: POST /api/v1/namespaces/ml/events, code: 201, body: {metadata: {generateName: e-}, involvedObject: {kind: Pod, namespace: ml, name: p}, reason: Why}, fields: [reason]}
 - {call: "GET /api/v1/namespaces/ml/events?fieldSelector=reason%3DWhy,involvedObject.kind%3DPod", code: 200, fields: [reason]}
+- call: POST /apis/events.k8s.io/v1/namespaces/ml/events
+  code: 201
+  body: &event
+    metadata: {generateName: e-}
+    regarding: {kind: Pod, namespace: ml, name: p}
+    eventTime: "2030-01-01T00:00:00.000000Z"
+    type: Warning
+    action: Reconcile
+    reason: Recorded
+    note: why
+    reportingController: me
+    reportingInstance: me
+  fields: [regarding, note, eventTime]
+- {call: POST /apis/events.k8s.io/v1/namespaces/ml/events, code: 422, body: {<<: *event, note: "${large}"}}
+- {call: POST /apis/events.k8s.io/v1/namespaces/ml/events, code: 422, body: {<<: *event, action: ""}}
+- {call: "GET /api/v1/namespaces/ml/events?fieldSelector=reason%3DRecorded", code: 200, fields: [involvedObject, message, reportingComponent, eventTime]}
 - {call: POST /api/v1/nodes, code: 201, body: {metadata: {name: one}, status: {allocatable: {pods: "0"}}}, fields: [spec.taints, status.allocatable]}
 - call: POST /api/v1/namespaces/ml/pods
   code: 201

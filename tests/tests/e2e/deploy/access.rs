@@ -74,7 +74,10 @@ async fn the_operator_gets_no_more_than_it_needs_and_secrets_only_where_named() 
 
     world.eventually("it reads the Secrets of ml", || may("get secrets ml")).await;
     assert!(may("update coordination.k8s.io:leases slicekeeper-system").await);
+    assert!(may("create events.k8s.io:events ml").await);
     for action in [
+        "create events ml",
+        "patch events.k8s.io:events ml",
         "get secrets other",
         "list secrets ml",
         "list configmaps kube-system",

@@ -19,6 +19,21 @@ async fn a_refused_write_is_explained_and_goes_through_once_it_is_allowed() {
 }
 
 #[tokio::test]
+async fn kubectl_describes_the_events_of_an_object_with_a_dotted_name_or_the_longest() {
+    let world = World::start().await;
+    world.google.inject(Fault::always(Effect::reject(Rejection::PermissionDenied)).writes()).await;
+    for name in ["v1.2-a".to_owned(), "a".repeat(253)] {
+        let object = format!("tpuslice/{name}");
+        world.apply(&slice(&name, json!({"resourceName": format!("r{}", name.len())}))).await;
+        world.until_event(&object, "PermissionDenied").await;
+
+        let described = world.kubectl(&["describe", &object]).await;
+        let events = described.split_once("\nEvents:").unwrap().1;
+        assert!(events.contains("PermissionDenied") && events.contains("slicekeeper"), "{events}");
+    }
+}
+
+#[tokio::test]
 async fn an_object_that_never_got_into_its_project_can_be_deleted() {
     let world = World::start().await;
     world.google.inject(Fault::always(Effect::reject(Rejection::ApiDisabled))).await;
