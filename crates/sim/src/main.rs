@@ -191,9 +191,6 @@ fn run_explore(args: &ExploreArgs, common: &Common) -> Result<bool> {
         for explore::Failure { error, replay, timeline, .. } in &report.failures {
             writeln!(out, "FAILED: {error}\n{timeline}to play it again: {replay}\n")?;
         }
-        for (defect, runs) in &report.expected_failures {
-            writeln!(out, "expected failure {defect}: {runs} runs")?;
-        }
         let explore::Report { struck, runs, simulated_hours, failed, .. } = report;
         writeln!(out, "{struck} faults struck in {runs} runs and {simulated_hours} hours; {failed} failed")?;
     }

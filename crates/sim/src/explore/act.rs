@@ -1,5 +1,7 @@
 //! What users, outsiders and Google do in a step.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use axum::http::Method;
 use jiff::SignedDuration;
@@ -9,8 +11,10 @@ use slicekeeper_sandbox::emulator::control::{Event, TpuIncident};
 use slicekeeper_sandbox::emulator::gke::CLUSTER;
 use slicekeeper_sandbox::emulator::{Json, merge};
 
+use super::observation::name_of;
 use super::run::Run;
 use super::scenario::{ADMINS, ALL_CAPACITY, CHIP_HOURS, CHIPS_PER_VM, Damage, Id, PROJECT, Step, TOP_PRIORITY, ZONE};
+use crate::world::REBUILD_AT;
 
 impl Run {
     pub(super) async fn act(&mut self, step: &Step) -> Result<()> {
@@ -23,15 +27,22 @@ impl Run {
                 let more = json!({"deploymentType": "DENSE", "advancedDeploymentControl": mode});
                 self.reserve(ALL_CAPACITY, "VM_FAMILY_CLOUD_TPU_POD_SLICE_TPU7X", 128, more).await
             }
-            Step::Policy { namespace, chips } => self.cluster.apply(&policy(namespace, *chips)),
+            Step::Policy { namespace, chips } => self.apply_policy(namespace, *chips),
             Step::LookAlike(object) => self.imitate(object).await,
-            Step::Create { object, spec } => {
+            Step::Create { object, spec, record } => {
                 let mut spec = spec.clone();
                 spec.fill("zone", ZONE);
-                self.create(object, spec)
+                let is_new = !self.seen.objects.contains_key(object);
+                self.create(object, spec, record.as_ref())?;
+                self.seen.forged.extend((is_new && record.is_some()).then(|| object.clone()));
+                Ok(())
             }
             Step::Edit { object, spec } => self.patch(object, &json!({"spec": spec})),
             Step::Delete(object) => self.cluster.delete(&object.manifest(Value::Null)),
+            Step::ForceDelete(object) => self.force_delete(object),
+            Step::Release(object) => self.release(object),
+            Step::DeleteLeftovers(object) => self.delete_leftovers(object).await,
+            Step::Rebuild(object) => self.rebuild(object),
             Step::EditRecord { object, record } => self.edit_record(object, record),
             Step::StartJob(pool) => self.start_job(pool),
             Step::EndJobs(pool) => self.end_jobs(pool),
@@ -47,14 +58,16 @@ impl Run {
         }
     }
 
-    fn create(&self, object: &Id, mut spec: Value) -> Result<()> {
+    fn create(&self, object: &Id, mut spec: Value, record: Option<&Value>) -> Result<()> {
         for field in ["calendar.startTime", "calendar.endTime", "notAfter"] {
             if let Some(ahead) = spec.text(field).strip_prefix('+') {
                 let time = self.world.clock.now().checked_add(ahead.parse::<SignedDuration>()?)?;
                 spec.set(field, format!("{time:.0}"));
             }
         }
-        if self.seen.objects.contains_key(object) { Ok(()) } else { self.cluster.apply(&object.manifest(spec)) }
+        let mut manifest = object.manifest(spec);
+        manifest.set_some("metadata.annotations", record.map(|record| forge(object, "", record)));
+        if self.seen.objects.contains_key(object) { Ok(()) } else { self.cluster.apply(&manifest) }
     }
 
     fn patch(&self, object: &Id, patch: &Value) -> Result<()> {
@@ -69,11 +82,45 @@ impl Run {
     fn edit_record(&mut self, object: &Id, change: &Value) -> Result<()> {
         let Some(stored) = self.cluster.find(&object.manifest(Value::Null)) else { return Ok(()) };
         let text = stored.json()["metadata"]["annotations"][names::RECORD_ANNOTATION].as_str().unwrap_or_default();
-        let fresh = || json!({"version": 1, "object": format!("{}/{}", object.namespace, object.name)});
-        let mut record = serde_json::from_str(text).unwrap_or_else(|_| fresh());
-        merge(&mut record, change);
         self.seen.forged.insert(object.clone());
-        self.patch(object, &json!({"metadata": {"annotations": {names::RECORD_ANNOTATION: record.to_string()}}}))
+        self.patch(object, &json!({"metadata": {"annotations": forge(object, text, change)}}))
+    }
+
+    fn rebuild(&mut self, object: &Id) -> Result<()> {
+        // Two steps can share a moment, but not a version.
+        let value = format!("{} #{}", self.world.clock.now(), self.cluster.api.version());
+        self.seen.rebuild_asked(object);
+        self.patch(object, &json!({"metadata": {"annotations": {REBUILD_AT: value}}}))
+    }
+
+    fn force_delete(&mut self, id: &Id) -> Result<()> {
+        let Some(object) = self.seen.objects.get(id) else { return Ok(()) };
+        self.seen.leftovers.leave(id, object);
+        self.seen.leftovers.forced.insert(id.clone());
+        self.cluster.remove_by_force(&id.manifest(Value::Null))
+    }
+
+    fn apply_policy(&self, namespace: &str, chips: Option<u32>) -> Result<()> {
+        self.cluster.apply(&policy(namespace, chips, self.seen.leftovers.released.get(namespace)))
+    }
+
+    /// A slice's resources are given by path and all others by name, so that both spellings are played.
+    fn release(&mut self, object: &Id) -> Result<()> {
+        let Some(&chips) = self.seen.policies.get(&object.namespace) else { return Ok(()) };
+        let left = self.seen.cloud.marked.iter().filter(|(path, id)| *id == object && self.seen.is_left(path, id));
+        let spell = |path: &str| if object.kind == Kind::TpuSlice { path.to_owned() } else { name_of(path).to_owned() };
+        let names: Vec<_> = left.map(|(path, _)| spell(path)).collect();
+        self.seen.leftovers.released.entry(object.namespace.clone()).or_default().extend(names);
+        self.apply_policy(&object.namespace, chips)
+    }
+
+    async fn delete_leftovers(&self, object: &Id) -> Result<()> {
+        let left = self.seen.cloud.left.iter().filter(|unit| unit.replica.0 == *object);
+        // Google would not let the node of a queued resource be removed on its own.
+        for unit in left.filter(|unit| unit.works && unit.request.is_none()) {
+            self.world.google.controls().delete(&unit.path).await?;
+        }
+        Ok(())
     }
 
     async fn put_foreign(&mut self, path: String, resource: Value) -> Result<()> {
@@ -92,6 +139,7 @@ impl Run {
         self.create(
             &Id::new(Kind::CapacityReservation, ADMINS, name),
             json!({"zone": ZONE, "existing": {"name": name}}),
+            None,
         )
     }
 
@@ -143,7 +191,7 @@ impl Run {
     }
 
     fn start_job(&self, pool: &Id) -> Result<()> {
-        let Some(object) = self.seen.objects.get(pool) else { return Ok(()) };
+        let Some(object) = self.seen.objects.get(pool).or(self.seen.departed.get(pool)) else { return Ok(()) };
         let Some(selector) = object.status().get("nodeSelector") else { return Ok(()) };
         let container = json!({"name": "main", "resources": {"limits": {"google.com/tpu": CHIPS_PER_VM.to_string()}}});
         let pod = json!({
@@ -197,7 +245,11 @@ impl Run {
         let start = self.world.clock.now().checked_add(SignedDuration::from_hours(60 * 24))?;
         let part = zonal("reservations", ALL_CAPACITY);
         self.world.google.controls().happen(Event::AnnounceMaintenance { part, start }).await?;
-        self.create(object, json!({"reservationRef": {"name": ALL_CAPACITY}, "notAfter": "+20h", "whenBusy": "Evict"}))
+        self.create(
+            object,
+            json!({"reservationRef": {"name": ALL_CAPACITY}, "notAfter": "+20h", "whenBusy": "Evict"}),
+            None,
+        )
     }
 
     async fn report_host(&self, object: &Id) -> Result<()> {
@@ -208,7 +260,7 @@ impl Run {
             "reservationRef": {"name": ALL_CAPACITY}, "instance": vm["name"], "instanceId": vm["id"],
             "behavior": "ChipError", "description": "a chip drops out", "notAfter": "+20h",
         });
-        self.create(object, spec)
+        self.create(object, spec, None)
     }
 }
 
@@ -216,13 +268,22 @@ fn zonal(collection: &str, name: &str) -> String {
     format!("{PROJECT}/zones/{ZONE}/{collection}/{name}")
 }
 
-fn policy(namespace: &str, chips: Option<u32>) -> Value {
-    let spec = json!({
+/// The annotations that hold the record `text`, or else a new one, with `change` merged in.
+fn forge(object: &Id, text: &str, change: &Value) -> Value {
+    let fresh = || json!({"version": 1, "object": format!("{}/{}", object.namespace, object.name)});
+    let mut record = serde_json::from_str(text).unwrap_or_else(|_| fresh());
+    merge(&mut record, change);
+    json!({names::RECORD_ANNOTATION: record.to_string()})
+}
+
+fn policy(namespace: &str, chips: Option<u32>, released: Option<&BTreeSet<String>>) -> Value {
+    let mut spec = json!({
         "namespaces": [namespace],
         "projects": ["*"], "clusters": ["*"], "reservations": ["*"], "serviceAccounts": ["*"], "networks": ["*"],
         "capacityTypes": ["Reservation", "Spot", "FlexStart"],
         "actions": ["CreateReservation", "Maintain", "ReportHost"],
         "limits": {"chips": chips, "priority": TOP_PRIORITY, "committedChipHours": CHIP_HOURS},
     });
+    spec.set_some("limits.released", released.map(|names| json!(names)));
     json!({"kind": Kind::CapacityPolicy, "metadata": {"name": namespace}, "spec": spec})
 }

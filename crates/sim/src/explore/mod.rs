@@ -1,7 +1,6 @@
-//! Exploration: random worlds in which many objects compete, held to five invariants.
+//! Exploration: random worlds in which many objects compete, held to invariants.
 
 mod act;
-mod expected;
 mod generate;
 mod invariants;
 mod observation;
@@ -10,13 +9,11 @@ mod scenario;
 mod shrink;
 mod weather;
 
-use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use serde::Serialize;
 
-pub use self::expected::Defect;
-pub use self::invariants::{Findings, Invariant, Violation};
+pub use self::invariants::{Invariant, Violation};
 pub use self::run::{Outcome, play};
 pub use self::scenario::{Damage, Id, Scenario, Step, Weather};
 use crate::parallel::in_parallel;
@@ -30,13 +27,11 @@ const TIMELINES: usize = 5;
 pub struct Report {
     /// Faults of calls, of hardware and of processes.
     pub struck: usize,
-    /// Runs that broke an invariant in a way that is not expected.
+    /// Runs that broke an invariant.
     pub failed: usize,
     pub runs: usize,
     pub steps: usize,
     pub simulated_hours: u64,
-    /// The runs in which each known defect showed.
-    pub expected_failures: BTreeMap<Defect, usize>,
     pub failures: Vec<Failure>,
 }
 
@@ -64,9 +59,8 @@ pub fn explore(scenarios: &[Scenario], threads: NonZeroUsize, replay: impl Fn(&S
         simulated_hours: outcomes.iter().map(|outcome| outcome.elapsed.as_secs()).sum::<u64>() / 3600,
         ..Report::default()
     };
-    for (scenario, Outcome { findings, .. }) in scenarios.iter().zip(outcomes) {
-        findings.expected.into_iter().for_each(|defect| *report.expected_failures.entry(defect).or_default() += 1);
-        if let Some(Violation { invariant, message, .. }) = findings.violation {
+    for (scenario, Outcome { violation, .. }) in scenarios.iter().zip(outcomes) {
+        if let Some(Violation { invariant, message, .. }) = violation {
             let history = History::kept();
             if report.failed < TIMELINES {
                 play(scenario, &history);
@@ -85,7 +79,7 @@ pub fn explore(scenarios: &[Scenario], threads: NonZeroUsize, replay: impl Fn(&S
 
 /// A short scenario with the same kind of violation, or `None` if this one has none.
 pub fn shrink(scenario: &Scenario) -> Option<Scenario> {
-    let violation = |scenario: &Scenario| play(scenario, &History::default()).findings.violation;
+    let violation = |scenario: &Scenario| play(scenario, &History::default()).violation;
     let first = violation(scenario)?;
     Some(shrink::shrink(scenario.clone(), |shorter| violation(shorter).is_some_and(|it| it.kind() == first.kind())))
 }

@@ -12,7 +12,7 @@ use slicekeeper_sandbox::autoscaler::{Autoscaler, Scheduler};
 use slicekeeper_sandbox::emulator::control::{Effect, Fault, Rejection, TpuNetwork};
 use tokio::time::{Instant, sleep};
 
-use super::invariants::{Findings, Invariants};
+use super::invariants::{Invariants, Violation};
 use super::observation::Observation;
 use super::scenario::{NAMESPACES, Scenario, Step, Weather};
 use super::weather::Network;
@@ -29,7 +29,7 @@ const LONGEST_TEARDOWN: Duration = Duration::from_secs(30 * 60);
 /// What came of one scenario.
 #[derive(Debug, Default)]
 pub struct Outcome {
-    pub findings: Findings,
+    pub violation: Option<Violation>,
     /// Faults of calls, of hardware and of processes.
     pub struck: usize,
     pub elapsed: Duration,
@@ -45,7 +45,7 @@ pub(super) struct Run {
     busy_looks: u32,
 }
 
-/// It ends at the first violation that is not expected.
+/// It ends at the first violation.
 pub fn play(scenario: &Scenario, history: &History) -> Outcome {
     let played = simulate(scenario.seed, history, async |world| {
         let cluster = Cluster::new(&world, "main");
@@ -53,15 +53,14 @@ pub fn play(scenario: &Scenario, history: &History) -> Outcome {
         let (seen, invariants, network) = (Observation::new(), Invariants::default(), Arc::default());
         let mut run = Run { world, cluster, seen, struck: 0, network, invariants, busy_looks: 0 };
         if let Err(error) = run.play(&scenario.steps).await {
-            run.invariants.findings.broke_down(&error);
+            run.invariants.violation.get_or_insert_with(|| Violation::broke_down(&error));
         }
         let struck = run.struck + run.network.struck.load(Ordering::Relaxed);
-        Ok(Outcome { struck, elapsed: run.world.elapsed(), findings: run.invariants.findings })
+        Ok(Outcome { struck, elapsed: run.world.elapsed(), violation: run.invariants.violation })
     });
-    played.unwrap_or_else(|error| {
-        let mut outcome = Outcome::default();
-        outcome.findings.broke_down(&error.context("broke down"));
-        outcome
+    played.unwrap_or_else(|error| Outcome {
+        violation: Some(Violation::broke_down(&error.context("broke down"))),
+        ..Outcome::default()
     })
 }
 
@@ -183,8 +182,8 @@ impl Run {
         self.cluster.check_operator()?;
         self.invariants.check_writes(&self.world, &self.seen);
         self.seen.refresh(&self.world, &self.cluster.api);
-        self.invariants.check(&self.world, &self.seen);
-        anyhow::ensure!(self.invariants.findings.violation.is_none(), "an invariant is broken");
+        self.invariants.check(&self.seen);
+        anyhow::ensure!(self.invariants.violation.is_none(), "an invariant is broken");
         Ok(())
     }
 }

@@ -48,6 +48,9 @@ pub enum Step {
     Create {
         object: Id,
         spec: Value,
+        /// A record annotation that the tenant has forged.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        record: Option<Value>,
     },
     /// A merge patch of the spec.
     Edit {
@@ -55,12 +58,20 @@ pub enum Step {
         spec: Value,
     },
     Delete(Id),
-    /// A tenant merges something into the record annotation.
+    /// A tenant removes the finalizer and deletes the object.
+    ForceDelete(Id),
+    /// An admin names in `limits.released` all that the object has left running.
+    Release(Id),
+    /// The groups, pools and nodes that the object has left running are deleted by hand.
+    DeleteLeftovers(Id),
+    /// `rebuild-at` gets a new value.
+    Rebuild(Id),
+    /// A tenant forges a record annotation, or merges something into one.
     EditRecord {
         object: Id,
         record: Value,
     },
-    /// Pods for one whole replica of a pool.
+    /// Pods for one slice or node of a pool, also of one that was left running.
     StartJob(Id),
     EndJobs(Id),
     /// Someone else's VM takes chips, if there are any.

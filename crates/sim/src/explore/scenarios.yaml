@@ -1,6 +1,5 @@
 # Short scenarios that `explore` keeps; scenario.rs describes the steps. After its last step each comes to rest,
-# and then all of its objects are deleted. One that has the name of a defect in expected.rs must fail in just that way,
-# and any other must pass.
+# and then all of its objects are deleted. A name says what must happen, or else the fault that it guards against.
 
 - name: pool-takes-repair-chips
   steps:
@@ -143,3 +142,183 @@
   - wait: 30s
   - edit: {object: TpuNode/a/n, spec: {suspend: true}}
   - break: {object: TpuNode/a/n, replica: 0, by: preemption}
+
+- name: pool-takes-gathering-chips
+  steps:
+  - &sixteen {reserve: {name: r, chips: 16}}
+  - create: {object: TpuSlice/a/first, spec: *small}
+  - create: {object: TpuSlice/a/rest, spec: {accelerator: tpu-v6e-4, capacity: {reservation: r}, replicas: 3}}
+  - &pool {create: {object: ReservedNodePool/a/p, spec: {accelerator: tpu-v6e-4, capacity: {reservation: r}, maxNodes: 1}}}
+  - wait: 20s
+  - &urgent {create: {object: TpuSlice/b/head, spec: {accelerator: tpu-v6e-16, capacity: {reservation: r}, priority: 100}}}
+  - startJob: ReservedNodePool/a/p
+  - wait: 1m
+  - delete: TpuSlice/a/first
+
+- name: a-cap-is-lifted-when-the-waiter-goes
+  steps:
+  - *sixteen
+  - create: {object: TpuSlice/a/first, spec: *small}
+  - *pool
+  - create: {object: ReservedNodePool/a/kept, spec: {accelerator: tpu-v6e-4, capacity: {reservation: r}, maxNodes: 1, deletionPolicy: Retain}}
+  - wait: 20s
+  - *urgent
+  - wait: 50s
+  - startJob: ReservedNodePool/a/p
+  - delete: ReservedNodePool/a/kept
+  - wait: 20s
+  - delete: TpuSlice/b/head
+
+- name: rebuild-at-keeps-the-chips
+  steps:
+  - *sixteen
+  - *trainer
+  - *pool
+  - wait: 20s
+  - create: {object: TpuSlice/b/waiter, spec: &large {accelerator: tpu-v6e-16, capacity: {reservation: r}}}
+  - startJob: ReservedNodePool/a/p
+  - edit: {object: TpuSlice/a/s, spec: {vm: {startupScript: echo again}}}
+  - wait: 55s
+  - rebuild: TpuSlice/a/s
+
+- name: nodes-and-pools-are-rebuilt-at-the-limit
+  steps:
+  - *sixteen
+  - policy: {namespace: a, chips: 16}
+  - policy: {namespace: b}
+  - create: {object: TpuNode/a/n, spec: {accelerator: v6e-4, capacity: {reservation: r}, replicas: 2}}
+  - create: {object: ReservedNodePool/a/p, spec: {accelerator: tpu-v6e-4, capacity: {reservation: r}, minNodes: 2, maxNodes: 2}}
+  - wait: 30s
+  - create: {object: TpuSlice/b/waiter, spec: {accelerator: tpu-v6e-4, capacity: {reservation: r}, priority: 100}}
+  - rebuild: TpuNode/a/n
+  - rebuild: ReservedNodePool/a/p
+
+- name: replace-keeps-the-chips
+  steps:
+  - *sixteen
+  - create: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-16, capacity: {reservation: r}, updatePolicy: Replace}}
+  - wait: 20s
+  - *urgent
+  - wait: 10s
+  - edit: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-4}}
+
+- name: old-slices-pass-a-large-one
+  steps:
+  - *sixteen
+  - create: {object: TpuSlice/a/odd, spec: *small}
+  - create: {object: TpuSlice/a/even, spec: {accelerator: tpu-v6e-4, capacity: {reservation: r}, replicas: 0}}
+  - wait: 20s
+  - create: {object: TpuSlice/b/large, spec: *large}
+  - skip: 10m
+  - wait: 100s
+  - edit: {object: TpuSlice/a/even, spec: {replicas: 1}}
+  - wait: 15s
+  - edit: {object: TpuSlice/a/odd, spec: {replicas: 0}}
+  - wait: 20s
+  - edit: {object: TpuSlice/a/odd, spec: {replicas: 1}}
+
+- name: forged-record-jumps-the-queue
+  steps:
+  - *sixteen
+  - create: {object: TpuSlice/a/first, spec: *small}
+  - wait: 10s
+  - *urgent
+  - wait: 50s
+  - create:
+      object: TpuSlice/a/s
+      spec: *small
+      record: {memory: {replicas: {"0": {promise: {reservation: projects/demo-project/zones/us-east5-b/reservations/r, chips: 4}}}}}
+
+- name: pools-and-nodes-fall-back
+  steps:
+  - *sixteen
+  - *trainer
+  - wait: 10s
+  - create:
+      object: TpuNode/b/n
+      spec: {accelerator: v6e-4, capacity: {reservation: r}, replicas: 2, fallback: &to-spot [{after: 1m, capacity: {spot: {}}}]}
+  - create:
+      object: ReservedNodePool/b/p
+      spec: {accelerator: tpu-v6e-4, capacity: {reservation: r}, minNodes: 1, maxNodes: 1, fallback: *to-spot}
+
+- name: repeated-shape-edit-escapes-limit
+  steps:
+  - policy: {namespace: a, chips: 32}
+  - create: {object: TpuSlice/a/s, spec: *spot}
+  - wait: 20s
+  - edit: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-4, replicas: 4}}
+  - wait: 20s
+  - edit: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-16, replicas: 2}}
+  - wait: 20s
+  - edit: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-4, replicas: 8}}
+
+- name: repeated-retain-escapes-limit
+  steps:
+  - policy: {namespace: a, chips: 32}
+  - create: {object: TpuSlice/a/s, spec: {resourceName: one, accelerator: tpu-v6e-16, capacity: {spot: {}}, deletionPolicy: Retain}}
+  - wait: 20s
+  - delete: TpuSlice/a/s
+  - wait: 10s
+  - create: {object: TpuSlice/a/s, spec: {resourceName: two, accelerator: tpu-v6e-16, capacity: {spot: {}}, deletionPolicy: Retain}}
+  - wait: 20s
+  - delete: TpuSlice/a/s
+  - wait: 10s
+  - restart: 0s
+  - create: {object: TpuSlice/a/s, spec: {resourceName: three, accelerator: tpu-v6e-16, capacity: {spot: {}}, deletionPolicy: Retain}}
+
+- name: forced-deletion-escapes-limit
+  steps:
+  - *limit
+  - &spot-node {create: {object: TpuNode/a/n, spec: {accelerator: v6e-16, capacity: {spot: {}}}}}
+  - wait: 20s
+  - forceDelete: TpuNode/a/n
+  - create: {object: TpuSlice/a/s, spec: *spot}
+
+- name: what-is-released-or-gone-counts-no-more
+  steps:
+  - policy: {namespace: a, chips: 32}
+  - *spot-node
+  - create: {object: TpuSlice/a/left, spec: *spot}
+  - wait: 20s
+  - forceDelete: TpuNode/a/n
+  - forceDelete: TpuSlice/a/left
+  - create: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-32, capacity: {spot: {}}}}
+  - wait: 20s
+  - release: TpuSlice/a/left
+  - deleteLeftovers: TpuNode/a/n
+
+- name: lowered-max-nodes-escapes-limit
+  steps:
+  - policy: {namespace: a, chips: 8}
+  - &spot-pool {create: {object: ReservedNodePool/a/p, spec: {accelerator: tpu-v6e-4, capacity: {spot: {}}, maxNodes: 2}}}
+  - wait: 15s
+  - startJob: ReservedNodePool/a/p
+  - startJob: ReservedNodePool/a/p
+  - wait: 30s
+  - edit: {object: ReservedNodePool/a/p, spec: {maxNodes: 1}}
+  - wait: 10s
+  - &one-more {create: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-4, capacity: {spot: {}}}}}
+
+# It has no node, but the autoscaler may still give it two.
+- name: left-pool-escapes-limit
+  steps:
+  - policy: {namespace: a, chips: 8}
+  - *spot-pool
+  - wait: 15s
+  - forceDelete: ReservedNodePool/a/p
+  - *one-more
+
+- name: suspended-scale-down-escapes-limit
+  steps:
+  - *limit
+  - create: {object: TpuSlice/a/paused, spec: *spot}
+  - wait: 20s
+  - edit: {object: TpuSlice/a/paused, spec: {suspend: true, replicas: 0}}
+  - *one-more
+
+- name: resized-reservation-escapes-limit
+  steps:
+  - *limit
+  - create: {object: CapacityReservation/a/c, spec: {immediate: {accelerator: gpu-h100x8, vmCount: 1}}}
+  - wait: 20s
+  - edit: {object: CapacityReservation/a/c, spec: {immediate: {vmCount: 3}}}

@@ -34,7 +34,7 @@ fn plainer(scenario: &Scenario, index: usize) -> impl Iterator<Item = Scenario> 
     const MINUTE: SignedDuration = SignedDuration::from_mins(1);
     let steps = match &scenario.steps[index] {
         Step::Wait(time) | Step::Skip(time) if *time != MINUTE => vec![Step::Wait(MINUTE)],
-        Step::Create { object, spec } => {
+        Step::Create { object, spec, record } => {
             let optional = [
                 "priority",
                 "updatePolicy",
@@ -48,7 +48,7 @@ fn plainer(scenario: &Scenario, index: usize) -> impl Iterator<Item = Scenario> 
             let without = |field: &str| {
                 let mut spec = spec.clone();
                 spec.as_object_mut()?.remove(field)?;
-                Some(Step::Create { object: object.clone(), spec })
+                Some(Step::Create { object: object.clone(), spec, record: record.clone() })
             };
             optional.into_iter().filter_map(without).collect()
         }

@@ -23,9 +23,11 @@ pub enum Incident {
     DieBefore,
     /// The call is carried out, and the operator is killed before it hears of that.
     DieAfter,
-    /// The same, and status and record are wiped.
+    /// The same, and the status is wiped, with the state in it.
     Restore,
-    /// The same, and status and record are those of a copy from before this step.
+    /// The same, and only the state is wiped.
+    LoseState,
+    /// The same, and status and state are those of a copy from before this step.
     Rollback,
     /// Under the running operator, a backup tool applies a copy from before this step, with its state. The
     /// user's spec follows once the operator has seen that.
@@ -60,6 +62,7 @@ impl Fault {
             && match self {
                 Self::Call(fault) => fault.fits(call),
                 Self::Incident(DieBefore | DieAfter | Restore) => true,
+                Self::Incident(LoseState) => call.is_write(),
                 Self::Incident(Rollback) => index > 0 || call.is_write(),
                 Self::Incident(Delete) => index == 0,
                 Self::Incident(DeleteInFirstReconcile) => call.is_write() && !step.delete,

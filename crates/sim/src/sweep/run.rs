@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
-use slicekeeper_api::names::RECORD_ANNOTATION;
 use slicekeeper_sandbox::emulator::Json;
 use tokio::time::{Instant, sleep};
 
@@ -15,7 +14,7 @@ use super::case::Case;
 use super::promises::{self, Trace};
 use super::scenario::{Control, Scenario, Step};
 use super::truth::{HARDWARE, deeds};
-use crate::world::{CallName, Cloud, Cluster, Detail, World};
+use crate::world::{Act, CallName, Cloud, Cluster, Detail, OPERATOR_STATE, REBUILD_AT, World};
 
 /// How long a step may take. It outlasts an outage and the longest backoff after it.
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -118,7 +117,7 @@ impl Run {
         self.state.lock().disturbed_at = (!step.google.is_empty()).then(Instant::now);
         match step {
             Step { delete: true, .. } => self.cluster.delete(&manifest)?,
-            Step { spec: Some(_), .. } => self.cluster.apply(&manifest)?,
+            Step { spec: Some(_), .. } | Step { rebuild: true, .. } => self.cluster.apply(&manifest)?,
             _ => {}
         }
 
@@ -133,6 +132,9 @@ impl Run {
         let before = std::mem::replace(cloud, everything.apart_from(&foreign));
         let most = HARDWARE.map(|kind| (kind, before.all(kind).count().max(cloud.all(kind).count()))).into();
         let deeds = deeds(&writes[earlier_writes..]);
+        // A fault may wipe the state, and a value that the operator then sees first rebuilds nothing.
+        let must_rebuild = step.rebuild && self.clean.is_none();
+        ensure!(!must_rebuild || deeds.iter().any(|deed| deed.0 == Act::Destroy), "no progress: nothing is rebuilt");
         Ok(Trace { picture: cloud.picture(), kept: before.survivors(cloud), most, calls, deeds })
     }
 
@@ -264,11 +266,12 @@ fn is_current(object: &Value) -> bool {
 }
 
 fn says_it_is_over(step: &Step, object: &Value) -> bool {
-    let (record, status) = (&object["metadata"]["annotations"][RECORD_ANNOTATION], &object["status"]);
+    let (rebuild_at, status) = (&object["metadata"]["annotations"][REBUILD_AT], &object["status"]);
     let has_arrived = match &step.cause {
         Some(cause) => status.text("pending.cause") == cause,
         None => condition(status, "Ready") == "True" && condition(status, "UpToDate") != "False",
     };
-    let has_writes_open = record.as_str().is_some_and(|record| record.contains("requestId"));
-    has_arrived && is_current(object) && !step.delete && !has_writes_open
+    let has_writes_open = object.text(OPERATOR_STATE).contains("requestId");
+    let is_handled = !step.rebuild || status["lastHandledRebuildAt"] == *rebuild_at;
+    has_arrived && is_current(object) && is_handled && !step.delete && !has_writes_open
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use slicekeeper_sandbox::emulator::merge;
 
 use super::case::Fault;
-use crate::world::START;
+use crate::world::{REBUILD_AT, START};
 
 const RANDOM_STEPS: usize = 6;
 
@@ -45,6 +45,8 @@ pub(super) struct Step {
     pub(super) google: Vec<Control>,
     /// Google's clock jumps by this much, again and again, since a restore may restart a timer.
     pub(super) wait: Option<SignedDuration>,
+    /// `rebuild-at` gets a new value.
+    pub(super) rebuild: bool,
     pub(super) delete: bool,
     /// The step ends with this cause, and not with Ready.
     pub(super) cause: Option<String>,
@@ -81,6 +83,10 @@ impl Scenario {
     pub(super) fn manifest(&self, steps: usize) -> Value {
         let mut spec = json!({});
         self.steps.iter().take(steps).filter_map(|step| step.spec.as_ref()).for_each(|edit| merge(&mut spec, edit));
-        json!({"kind": self.kind, "metadata": {"name": "work"}, "spec": spec})
+        let mut manifest = json!({"kind": self.kind, "metadata": {"name": "work"}, "spec": spec});
+        if let Some(step) = self.steps.iter().take(steps).rposition(|step| step.rebuild) {
+            manifest["metadata"]["annotations"] = json!({REBUILD_AT: format!("step {step}")});
+        }
+        manifest
     }
 }

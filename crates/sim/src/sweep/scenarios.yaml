@@ -54,6 +54,15 @@
   - spec: {vm: {diskSizeGb: 200}}
   - delete: true
 
+# Only the state knows which value has been handled, so with an older one the slice is rebuilt again.
+- name: rebuild
+  kind: TpuSlice
+  given: *groups
+  steps:
+  - spec: {resourceName: work, zone: us-east5-b, accelerator: tpu-v6e-16, capacity: {reservation: chips}}
+  - {rebuild: true, except: [Rollback]}
+  - delete: true
+
 - name: fallback
   kind: TpuSlice
   given: *groups
@@ -66,8 +75,8 @@
       capacity: {onDemand: {}}
       fallback: [{after: 30m, zone: us-east5-a, capacity: {spot: {}}}]
     cause: Stockout
-  # Between two choices only the record knows the way, and without it the slice starts again from its first choice.
-  - {wait: 31m, except: [Restore, Recreate, Rollback]}
+  # Between two choices only the state knows the way, and without it the slice starts again from its first choice.
+  - {wait: 31m, except: [Restore, LoseState, Recreate, Rollback]}
   - google: [[POST, events, {preemption: {vm: ~/zones/us-east5-a/instanceGroupManagers/work}}]]
   - delete: true
 
@@ -83,7 +92,7 @@
       accelerator: tpu-v6e-16
       capacity: {onDemand: {}}
       fallback: [{after: 1m, zone: us-east5-a, capacity: {spot: {}}}]
-    except: [Restore, Recreate, Rollback]
+    except: [Restore, LoseState, Recreate, Rollback]
   - delete: true
 
 - name: taken
@@ -183,6 +192,15 @@
   - spec: {labels: {team: ml}}
   - google: [[POST, tpu-incidents/~/locations/us-east5-b/nodes/work, {kind: Preempt}]]
   - spec: {accelerator: v6e-32}
+  - delete: true
+
+- name: nodes
+  kind: TpuNode
+  given: *nodes
+  steps:
+  - spec: {resourceName: work, zone: us-east5-b, accelerator: v6e-16, capacity: {spot: {}}, replicas: 2}
+  - google: [[POST, tpu-incidents/~/locations/us-east5-b/nodes/work-1, {kind: Preempt}]]
+  - spec: {replicas: 1}
   - delete: true
 
 - name: queued

@@ -16,7 +16,7 @@ use super::case::{Fault, Incident};
 use super::promises;
 use super::run::{Run, condition};
 use super::truth::hardware_of;
-use crate::world::{Act, Call, CallName, Cluster, Detail, Interceptor, Reply};
+use crate::world::{Act, Call, CallName, Cluster, Detail, Interceptor, OPERATOR_STATE, Reply};
 
 const OUTAGE: Duration = Duration::from_secs(600);
 const UNREADABLE: Duration = Duration::from_secs(15);
@@ -109,7 +109,7 @@ impl Run {
 
     fn keep_first_copy(&self) {
         if self.state.lock().copies.is_empty() {
-            let stored = self.cluster.find(&self.manifest()).filter(|object| object.json().has("metadata.annotations"));
+            let stored = self.cluster.find(&self.manifest()).filter(|object| object.json().has(OPERATOR_STATE));
             self.state.lock().copies.extend(stored.map(|object| object.json().clone()));
         }
     }
@@ -150,12 +150,17 @@ impl Run {
         let unavailable = control::Fault::always(Effect::reject(Rejection::Unavailable));
         match incident {
             Incident::DieBefore => return cluster.start_operator(&[]).map(|()| None),
-            Incident::DieAfter | Incident::Restore | Incident::Rollback | Incident::DeleteInFirstReconcile => {
+            Incident::DieAfter
+            | Incident::Restore
+            | Incident::LoseState
+            | Incident::Rollback
+            | Incident::DeleteInFirstReconcile => {
                 // Killed first, since the answer to a long poll can take a while.
                 cluster.kill_operator();
                 call.forward().await;
                 match incident {
                     Incident::DieAfter => {}
+                    Incident::LoseState => cluster.lose_state(&manifest)?,
                     Incident::Rollback => cluster.restore_state(&manifest, &copy(step))?,
                     _ => cluster.restore_state(&manifest, &Value::Null)?,
                 }
@@ -188,9 +193,12 @@ impl Run {
     async fn see_through(&self, incident: Incident) -> Result<()> {
         let manifest = self.manifest();
         match incident {
-            Incident::DieBefore | Incident::DieAfter | Incident::Restore | Incident::Rollback | Incident::Recreate => {
-                Ok(())
-            }
+            Incident::DieBefore
+            | Incident::DieAfter
+            | Incident::Restore
+            | Incident::LoseState
+            | Incident::Rollback
+            | Incident::Recreate => Ok(()),
             Incident::Delete => {
                 self.see_it_go(&manifest).await?;
                 self.cluster.apply(&manifest)

@@ -95,7 +95,7 @@ impl Cloud {
             }
             "TpuNode" => {
                 let ready = self.items("nodes").filter(|node| node["state"] == "READY").count() as u64;
-                ready >= number(&spec["queued"]["nodeCount"], 1)
+                ready >= replicas * number(&spec["queued"]["nodeCount"], 1)
             }
             "CapacityReservation" => {
                 let promised = ["APPROVED", "COMMITTED", "PROCURING", "PROVISIONING", "FULFILLED"];

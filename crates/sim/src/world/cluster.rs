@@ -10,13 +10,15 @@ use serde_json::{Value, json};
 use slicekeeper::{Operator, Options, Tasks};
 use slicekeeper_api::names::API_VERSION;
 use slicekeeper_gcp::{Config, Credentials, Environment};
-use slicekeeper_sandbox::emulator::Json;
+use slicekeeper_sandbox::emulator::{Json, merge};
 use tokio_util::sync::CancellationToken;
 
 use super::network::{Link, METADATA_HOST};
 use super::{Detail, World};
 use crate::api_server::{ApiServer, Object};
 
+/// Where the operator keeps its state, as a string of JSON.
+pub const OPERATOR_STATE: &str = "status.operatorState";
 const FLAGS: [&str; 7] = ["run", "--project", "demo-project", "--installation", "test", "--cluster", "us-east5/ml"];
 
 pub struct Cluster {
@@ -97,13 +99,16 @@ impl Cluster {
         self.api.object(&plural(manifest), namespace(manifest), manifest.text("metadata.name"))
     }
 
-    /// Creates the object, or gives it the manifest's spec.
+    /// Creates the object, or gives it the manifest's spec and annotations.
     pub fn apply(&self, manifest: &Value) -> Result<()> {
         self.tell("applies", manifest, manifest.at("spec"));
         let stored = self.find(manifest);
         let mut object = stored.as_ref().map_or(manifest, |stored| stored.json()).clone();
         object.set("apiVersion", API_VERSION);
         object.set("spec", manifest.at("spec").clone());
+        if let Some(annotations) = manifest["metadata"].get("annotations") {
+            merge(&mut object, &json!({"metadata": {"annotations": annotations}}));
+        }
         match stored {
             Some(_) => self.api.send(Method::PUT, &path(manifest), &object)?,
             None => self.api.send(Method::POST, &collection(manifest), &object)?,
@@ -129,16 +134,26 @@ impl Cluster {
         self.delete(manifest)
     }
 
-    /// Gives the object the annotations and the status of `copy`, which may have neither. Its spec stays.
+    /// Gives the object the status of `copy`, which holds the operator's state. A copy may have none.
     pub fn restore_state(&self, manifest: &Value, copy: &Value) -> Result<()> {
-        for (field, subresource) in [("metadata.annotations", ""), ("status", "/status")] {
-            let Some(stored) = self.find(manifest) else { return Ok(()) };
-            let mut object = stored.json().clone();
-            object.unset(field);
-            object.set_some(field, copy.has(field).then(|| copy.at(field).clone()));
-            self.api.send(Method::PUT, &(path(manifest) + subresource), &object)?;
-        }
-        self.tell("restores the state of", manifest, copy.at("metadata.annotations"));
+        self.tell("restores the state of", manifest, copy.at(OPERATOR_STATE));
+        self.edit_status(manifest, |object| {
+            object.unset("status");
+            object.set_some("status", copy.get("status").cloned());
+        })
+    }
+
+    /// Removes the operator's state, and leaves the rest of the status.
+    pub fn lose_state(&self, manifest: &Value) -> Result<()> {
+        self.tell("removes the state of", manifest, &Value::Null);
+        self.edit_status(manifest, |object| _ = object.unset(OPERATOR_STATE))
+    }
+
+    fn edit_status(&self, manifest: &Value, edit: impl FnOnce(&mut Value)) -> Result<()> {
+        let Some(stored) = self.find(manifest) else { return Ok(()) };
+        let mut object = stored.json().clone();
+        edit(&mut object);
+        self.api.send(Method::PUT, &(path(manifest) + "/status"), &object)?;
         Ok(())
     }
 

@@ -23,13 +23,16 @@ use slicekeeper_sandbox::emulator::{Emulator, Settings};
 
 pub use self::call::{Call, CallName, Reply, Side, steady};
 pub use self::cloud::{Act, Cloud, Write};
-pub use self::cluster::Cluster;
+pub use self::cluster::{Cluster, OPERATOR_STATE};
 pub use self::fault::CallFault;
 pub use self::history::{Detail, History};
 pub use self::network::Interceptor;
 
 /// When every run begins: 2030-01-07, a Monday.
 pub const START: Timestamp = Timestamp::constant(1_893_974_400, 0);
+
+/// The annotation whose every new value asks for a rebuild.
+pub const REBUILD_AT: &str = "slicekeeper.dev/rebuild-at";
 
 thread_local! {
     static PANIC: RefCell<Option<String>> = const { RefCell::new(None) };

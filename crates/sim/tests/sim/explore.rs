@@ -4,27 +4,19 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use slicekeeper_api::Kind;
-use slicekeeper_sim::explore::{Defect, Invariant, Scenario, Step, explore, play, shrink, worlds};
+use slicekeeper_sim::explore::{Invariant, Scenario, Step, explore, play, shrink, worlds};
 use slicekeeper_sim::parallel::in_parallel;
 use slicekeeper_sim::world::History;
-use strum::{IntoEnumIterator, VariantArray};
+use strum::IntoEnumIterator;
 
 use crate::sweep::sim;
 
 const THREADS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 #[test]
-fn each_expected_failure_still_fails_and_every_other_named_scenario_passes() {
-    let scenarios = Scenario::named().unwrap();
-    for defect in Defect::VARIANTS {
-        assert!(scenarios.iter().any(|it| it.name == defect.to_string()), "{defect} has no scenario");
-    }
-    let outcomes = in_parallel(&scenarios, THREADS, |scenario| play(scenario, &History::default()).findings);
-    for (Scenario { name, .. }, findings) in scenarios.iter().zip(outcomes) {
-        assert!(findings.violation.is_none(), "{name}: {:?}", findings.violation);
-        let expected: BTreeSet<_> = Defect::VARIANTS.iter().copied().filter(|it| it.to_string() == *name).collect();
-        assert_eq!(findings.expected, expected, "{name}: if its defect is fixed, take that out of expected.rs");
-    }
+fn every_named_scenario_passes() {
+    let report = explore(&Scenario::named().unwrap(), THREADS, |scenario| format!("--scenario {}", scenario.name));
+    assert!(report.failed == 0, "{report:#?}");
 }
 
 /// The smallest of many worlds, since a debug build is slow.

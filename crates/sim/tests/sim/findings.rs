@@ -19,7 +19,7 @@ fn a_delete_that_arrives_late_does_not_take_what_was_rebuilt() {
 }
 
 #[test]
-fn an_object_without_its_record_does_not_go_before_a_running_create_shows() {
+fn an_object_without_its_state_does_not_go_before_a_running_create_shows() {
     keeps_its_promises("immediate:0:DeleteInFirstReconcile:google:POST:zones/us-east5-b/reservations#1");
     keeps_its_promises("slice:0:DeleteInFirstReconcile:google:POST:global/instanceTemplates#1");
 }
@@ -54,13 +54,14 @@ fn nothing_is_bought_on_a_re_read_that_fails_or_hangs() {
 }
 
 #[test]
-fn a_pool_that_loses_its_record_during_an_edit_removes_its_old_workload_policy() {
+fn a_pool_that_loses_its_state_during_an_edit_removes_its_old_workload_policy() {
     keeps_its_promises("tpu7x:1:Restore:google:POST:regions/us-east5/resourcePolicies#1");
 }
 
 #[test]
 fn a_write_that_the_api_server_never_answers_does_not_hold_up_its_object_for_ever() {
-    keeps_its_promises("slice:0:Silence:kube:PATCH:tpuslices/work#2");
+    keeps_its_promises("slice:0:Silence:kube:PATCH:tpuslices/work#1");
+    keeps_its_promises("slice:0:Silence:kube:PATCH:tpuslices/work/status#1");
 }
 
 #[test]

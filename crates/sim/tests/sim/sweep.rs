@@ -9,7 +9,7 @@ use slicekeeper_sim::world::History;
 /// A crash, a late call, lagging watches and a second cluster, over three replicas and a reservation.
 const EVENTFUL: &str = "replicas:0:DieAfter:google:POST:zones/us-east5-b/instanceGroupManagers#1,\
     replicas:1:Hang:google:POST:zones/us-east5-b/instanceGroupManagers#1,\
-    replicas:2:StaleView:kube:PATCH:tpuslices/work#1,\
+    replicas:2:StaleView:kube:PATCH:tpuslices/work/status#1,\
     replicas:3:SecondInstallation:google:DELETE:zones/us-east5-b/instanceGroupManagers/work-2#1";
 
 /// The sweep leaves this out, since no operator could tell such a list from a true one.

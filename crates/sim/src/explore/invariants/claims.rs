@@ -1,15 +1,16 @@
-//! Every claim belongs to a live object, and chips released for a repair go back to it.
+//! Every claim belongs to a live object, and chips released for a repair or a rebuild go back to it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use slicekeeper_api::Kind;
 use slicekeeper_sandbox::emulator::Json;
 
-use super::{Invariant, Stopwatch, Violation};
-use crate::explore::expected;
-use crate::explore::observation::{Object, Observation, Replica, ReplicaId};
-use crate::explore::scenario::{ALL_CAPACITY, Id};
+use super::caps::{Caps, Circumstance, REACTION};
+use super::queue::{Debt, Queue};
+use super::{Gain, Invariant, Stopwatch, Violation};
+use crate::explore::observation::{Object, Observation, Replica, ReplicaId, Unit};
+use crate::explore::scenario::Id;
 
 /// From an object's end to the status of its reservation.
 const DELAY: Duration = Duration::from_secs(60);
@@ -18,67 +19,57 @@ const DELAY: Duration = Duration::from_secs(60);
 pub(super) struct Claims {
     /// By reservation.
     orphaned: Stopwatch<String>,
-    /// What each replica held at the last check.
-    held: BTreeMap<ReplicaId, u32>,
-    /// Repairs whose chips are gone already, to an outsider or to a taker that has been reported.
+    /// Those whose chips are gone already, to a taker that the operator cannot stop.
     robbed: BTreeSet<ReplicaId>,
 }
 
-/// The replicas under repair on a reservation, with the chips that each lacks. GKE repairs pools.
-pub(crate) fn repairs<'a>(seen: &'a Observation, reservation: &'a str) -> impl Iterator<Item = (&'a ReplicaId, u32)> {
-    seen.replicas.iter().filter(|(id, it)| it.is_broken && id.0.kind != Kind::ReservedNodePool).filter_map(
-        move |(id, it)| {
-            let built = it.built.as_ref().filter(|built| built.reservation.as_deref() == Some(reservation))?;
-            Some((id, built.chips.saturating_sub(seen.cloud.held(id))))
-        },
-    )
-}
-
 impl Claims {
-    pub(super) fn check(&mut self, seen: &Observation) -> Vec<Violation> {
+    pub(super) fn check(
+        &mut self,
+        seen: &Observation,
+        queues: &[Queue],
+        gains: &[Gain],
+        caps: &Caps,
+    ) -> Vec<Violation> {
         let trackers = seen.objects.iter().filter(|(id, _)| id.kind == Kind::CapacityReservation);
         let orphans = trackers.filter_map(|(id, tracker)| Some((id.name.clone(), orphan(seen, &id.name, tracker)?)));
         let overdue =
             self.orphaned.time(orphans).into_iter().filter(|(_, since)| seen.trouble.informed(*since) > DELAY);
         let mut violations: Vec<_> = overdue.map(|(violation, _)| violation).collect();
 
-        self.robbed.retain(|id| seen.replicas.get(id).is_some_and(|replica| replica.is_broken));
-        // Under All Capacity a repair also needs healthy hosts, and may have to wait for them.
-        for (name, reservation) in seen.cloud.reservations.iter().filter(|(name, _)| *name != ALL_CAPACITY) {
-            violations.extend(self.theft(seen, name, reservation.free));
-        }
-        self.held = seen.cloud.units.iter().map(|unit| (unit.replica.clone(), unit.held)).collect();
+        self.robbed.retain(|id| queues.iter().flat_map(|queue| &queue.debts).any(|debt| debt.id == id));
+        violations.extend(queues.iter().filter_map(|queue| self.theft(queue, gains, caps)));
         violations
     }
 
-    /// One of our objects has just taken chips without which a repair cannot end.
-    fn theft(&mut self, seen: &Observation, reservation: &str, free: u32) -> Option<Violation> {
-        let is_as_built = |id: &ReplicaId| {
-            let built = seen.replicas.get(id).and_then(|replica| replica.built.as_ref());
-            seen.wanting(id).zip(built).is_some_and(|(object, built)| built.fits(object) && !object.is_suspended())
-        };
-        let under_repair: Vec<_> = repairs(seen, reservation).collect();
-        let owed: Vec<_> = under_repair
-            .iter()
-            .filter(|(id, chips)| *chips > 0 && is_as_built(id) && !self.robbed.contains(*id))
-            .collect();
-        let lacking = owed.iter().map(|(_, chips)| chips).sum::<u32>().checked_sub(free).filter(|it| *it > 0)?;
-        self.robbed.extend(owed.iter().map(|(id, _)| (*id).clone()));
+    /// One of our objects has just taken chips without which a repair or a rebuild cannot end.
+    fn theft(&mut self, queue: &Queue, gains: &[Gain], caps: &Caps) -> Option<Violation> {
+        let owed = queue.debts.iter().filter(|it| it.chips > 0 && it.is_promised && !self.robbed.contains(it.id));
+        let owed: Vec<_> = owed.collect();
+        let victim = owed.iter().max_by_key(|debt| debt.since)?;
+        if owed.iter().map(|debt| debt.chips).sum::<u32>() <= queue.free_at_google {
+            return None;
+        }
+        self.robbed.extend(owed.iter().map(|debt| debt.id.clone()));
 
-        let units = seen.cloud.units.iter().filter(|unit| unit.reservation.as_deref() == Some(reservation));
-        let gains =
-            units.map(|it| (&it.replica, it.held.saturating_sub(self.held.get(&it.replica).copied().unwrap_or(0))));
-        let takers: Vec<_> =
-            gains.filter(|(id, gain)| *gain > 0 && under_repair.iter().all(|(other, _)| other != id)).collect();
-        let (((taker, _), gain), ((victim, _), _)) = (takers.first()?, owed.first()?);
-        let message = format!("repair robbed: {taker} took {gain} chips of {reservation} that {victim} had released");
-        Some(Violation::new(Invariant::Claims, message).owing_to(expected::stolen_chips(
-            seen,
-            reservation,
-            &takers,
-            lacking,
-        )))
+        let Gain { unit, chips } = gains.iter().find(|Gain { unit, .. }| {
+            unit.reservation.as_deref() == queue.reservation
+                && queue.debts.iter().all(|debt| *debt.id != unit.replica)
+                && can_be_held(queue.seen, unit, victim, caps)
+        })?;
+        let (purpose, taker, reservation, victim) = (victim.purpose, &unit.replica.0, queue.name(), &victim.id.0);
+        let message =
+            format!("{purpose} robbed: {taker} took {chips} chips of {reservation} that {victim} had released");
+        Some(Violation::new(Invariant::Claims, message))
     }
+}
+
+/// The autoscaler wins where the pods and the loss have both come before the operator could react to either.
+fn can_be_held(seen: &Observation, taker: &Unit, debt: &Debt, caps: &Caps) -> bool {
+    let has_lasted = |circumstance| caps.has_lasted(seen, &taker.replica, circumstance);
+    let is_autoscaled = taker.is_pool() && seen.waiting_pods.contains_key(&taker.replica.0.name);
+    let had_notice = has_lasted(Circumstance::PodsAreBlocked) || seen.trouble.recovered(debt.since) > REACTION;
+    !caps.is_beyond_control(seen, taker) && (!is_autoscaled || (has_lasted(Circumstance::Cappable) && had_notice))
 }
 
 /// A claim in a reservation's status that no object can have made.

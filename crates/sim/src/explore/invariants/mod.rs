@@ -1,20 +1,24 @@
-//! The five invariants.
+//! The invariants.
 
-pub(super) mod claims;
-pub(super) mod idleness;
+mod caps;
+mod claims;
+mod idleness;
 mod limits;
+mod order;
+mod queue;
 mod readiness;
+mod rebuilds;
 mod safety;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::expected::Defect;
-use super::observation::Observation;
-use crate::world::{Detail, World};
+use self::queue::Queue;
+use super::observation::{Observation, Unit};
+use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -26,11 +30,15 @@ pub enum Invariant {
     Readiness,
     /// No namespace gains chips beyond its limit.
     Limits,
-    /// Every claim belongs to a live object, and chips released for a repair go back to it.
+    /// Every claim belongs to a live object, and chips released for a repair or a rebuild go back to it.
     Claims,
+    /// Nobody passes a request of higher priority, or one of their own that is out of patience.
+    Order,
+    /// No pool stays capped once nothing justifies it.
+    Caps,
     /// Once faults stop, no chips stay free while a request that fits them waits beyond the documented rules.
     Idleness,
-    /// The run itself can go on: no task panics, no step is refused, and the operator does not write in a loop.
+    /// No task panics, no step is refused, the operator does not write in a loop, and `rebuild-at` rebuilds.
     Progress,
 }
 
@@ -39,17 +47,15 @@ pub struct Violation {
     pub invariant: Invariant,
     /// Up to the first colon it names the kind of violation, and nothing of this world.
     pub message: String,
-    /// The known defect that accounts for all of it.
-    defect: Option<Defect>,
 }
 
 impl Violation {
     fn new(invariant: Invariant, message: String) -> Self {
-        Self { invariant, message, defect: None }
+        Self { invariant, message }
     }
 
-    fn owing_to(self, defect: Option<Defect>) -> Self {
-        Self { defect, ..self }
+    pub(super) fn broke_down(error: &anyhow::Error) -> Self {
+        Self::new(Invariant::Progress, format!("{error:#}"))
     }
 
     pub(super) fn kind(&self) -> &str {
@@ -57,39 +63,26 @@ impl Violation {
     }
 }
 
-#[derive(Debug, Default)]
-pub struct Findings {
-    /// The first that no known defect accounts for.
-    pub violation: Option<Violation>,
-    pub expected: BTreeSet<Defect>,
-}
-
-impl Findings {
-    pub(super) fn broke_down(&mut self, error: &anyhow::Error) {
-        self.violation.get_or_insert_with(|| Violation::new(Invariant::Progress, format!("{error:#}")));
-    }
-
-    fn add(&mut self, world: &World, violations: Vec<Violation>) {
-        for violation in violations {
-            match violation.defect {
-                Some(defect) if self.expected.insert(defect) => {
-                    world.note(Detail::Cause, || format!("expected, as {defect}: {}", violation.message));
-                }
-                Some(_) => {}
-                None => _ = self.violation.get_or_insert(violation),
-            }
-        }
-    }
+/// Chips that a replica has got since the last check.
+struct Gain<'a> {
+    unit: &'a Unit,
+    chips: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Invariants {
-    pub(super) findings: Findings,
+    /// The first.
+    pub(super) violation: Option<Violation>,
     safety: safety::Safety,
     readiness: readiness::Readiness,
     limits: limits::Limits,
     claims: claims::Claims,
+    caps: caps::Caps,
+    order: order::Order,
     idleness: idleness::Idleness,
+    rebuilds: rebuilds::Rebuilds,
+    /// By path: what all hardware held at the last check.
+    held: BTreeMap<String, u32>,
     /// The revision of the observation that was checked last, and when.
     checked: Option<(u64, Instant)>,
 }
@@ -103,20 +96,41 @@ impl Invariants {
     /// Judges the operator's latest writes by the world as it was before them.
     pub(super) fn check_writes(&mut self, world: &World, seen: &Observation) {
         let violations = self.safety.check_writes(&world.writes(), seen);
-        self.findings.add(world, violations);
+        self.add(violations);
     }
 
-    pub(super) fn check(&mut self, world: &World, seen: &Observation) {
+    pub(super) fn check(&mut self, seen: &Observation) {
         const WHILE_UNCHANGED: Duration = Duration::from_secs(10);
-        self.findings.add(world, self.readiness.check(seen));
+        let violations = self.readiness.check(seen);
+        self.add(violations);
         if self.checked.is_some_and(|(revision, at)| revision == seen.revision && at.elapsed() < WHILE_UNCHANGED) {
             return;
         }
         self.checked = Some((seen.revision, Instant::now()));
-        self.findings.add(world, self.safety.check(seen));
-        self.findings.add(world, self.limits.check(seen));
-        self.findings.add(world, self.claims.check(seen));
-        self.findings.add(world, self.idleness.check(seen));
+        let (queues, gains) = (Queue::of_reservations(seen), self.gains(seen));
+        let violations = [
+            self.safety.check(seen),
+            self.limits.check(seen),
+            // A theft is judged by the pools' circumstances before it, so this comes before the caps.
+            self.claims.check(seen, &queues, &gains, &self.caps),
+            self.caps.check(seen, &queues),
+            self.order.check(seen, &queues, &gains, &self.caps),
+            self.idleness.check(seen, &queues),
+            self.rebuilds.check(seen),
+        ];
+        self.add(violations.into_iter().flatten());
+    }
+
+    fn gains<'a>(&mut self, seen: &'a Observation) -> Vec<Gain<'a>> {
+        let all = seen.cloud.units.iter().chain(&seen.cloud.left);
+        let before = std::mem::replace(&mut self.held, all.map(|unit| (unit.path.clone(), unit.held)).collect());
+        let gain =
+            |unit: &'a Unit| Gain { unit, chips: unit.held.saturating_sub(*before.get(&unit.path).unwrap_or(&0)) };
+        seen.cloud.units.iter().map(gain).filter(|gain| gain.chips > 0).collect()
+    }
+
+    fn add(&mut self, violations: impl IntoIterator<Item = Violation>) {
+        self.violation = self.violation.take().or(violations.into_iter().next());
     }
 }
 

@@ -40,7 +40,7 @@ impl Safety {
         let is_request = Cloud::collection_of(target) == "queuedResources";
         let is_hit =
             |unit: &&Unit| unit.path == *target || (is_request && unit.request.as_deref() == Some(name_of(target)));
-        let unit = seen.cloud.units.iter().find(is_hit).filter(|_| *act == Act::Destroy)?;
+        let unit = seen.cloud.units.iter().chain(&seen.cloud.left).find(is_hit).filter(|_| *act == Act::Destroy)?;
         let needed = self.needed.0.get(&unit.path)?.elapsed();
         (needed > LATEST_WRITE).then(|| {
             violation(format!("needless delete: {target} has worked, and been wanted, for {} s", needed.as_secs()))
@@ -49,11 +49,13 @@ impl Safety {
 
     pub(super) fn check(&mut self, seen: &Observation) -> Vec<Violation> {
         let units = &seen.cloud.units;
-        self.needed.time(units.iter().filter(|unit| is_needed(unit, seen)).map(|unit| (unit.path.clone(), ())));
+        let left = seen.cloud.left.iter().filter(|unit| unit.works && unit.held > 0);
+        let needed = units.iter().filter(|unit| is_needed(unit, seen)).chain(left);
+        self.needed.time(needed.map(|unit| (unit.path.clone(), ())));
 
         let mut violations = Vec::new();
         for (path, owner) in seen.cloud.marked.iter().filter(|(_, owner)| !seen.objects.contains_key(owner)) {
-            if !seen.departed.get(owner).is_some_and(|object| object.retains()) {
+            if !seen.is_left(path, owner) {
                 violations.push(violation(format!("leak: {owner} is gone, and Google has {path}")));
             }
         }
@@ -71,29 +73,26 @@ impl Safety {
     }
 }
 
-fn is_busy(unit: &Unit, seen: &Observation) -> bool {
-    unit.replica.0.kind == Kind::ReservedNodePool && seen.busy_pools.contains(name_of(&unit.path))
-}
-
 fn is_needed(unit: &Unit, seen: &Observation) -> bool {
     let acts_once = |kind| matches!(kind, Kind::ReservationMaintenance | Kind::FaultyHostReport);
     let may_be_evicted =
         unit.reservation.as_deref() == Some(ALL_CAPACITY) && seen.objects.keys().any(|id| acts_once(id.kind));
     let Some(object) = seen.objects.get(&unit.replica.0).filter(|_| unit.works && unit.held > 0) else { return false };
-    let built = seen.replicas.get(&unit.replica).and_then(|replica| replica.built.as_ref());
-    let may_be_replaced = object.spec()["updatePolicy"] == "Replace" && built.is_none_or(|built| !built.fits(object));
+    let may_be_replaced = seen.replicas.get(&unit.replica).is_some_and(|replica| replica.may_be_replaced(object));
     let is_wanted = object.wants(unit.replica.1) && !may_be_replaced && !may_be_evicted;
-    is_wanted || is_busy(unit, seen) || (object.is_terminating() && object.retains())
+    is_wanted || seen.is_busy(unit) || (object.is_terminating() && object.retains())
 }
 
-/// Surplus replicas and deleted objects, unless a documented reason keeps them.
+/// Forged records, and surplus replicas and deleted objects unless a documented reason keeps them.
 fn unwanted(seen: &Observation) -> impl Iterator<Item = String> {
     let is_kept = |id| {
         seen.objects.get(id).is_none_or(|object| object.is_suspended())
-            || seen.cloud.units.iter().any(|unit| unit.replica.0 == *id && is_busy(unit, seen))
+            || seen.cloud.units.iter().any(|unit| unit.replica.0 == *id && seen.is_busy(unit))
     };
     let surplus =
         seen.cloud.units.iter().filter(move |it| seen.wanting(&it.replica).is_none() && !is_kept(&it.replica.0));
     let deleted = seen.objects.iter().filter(move |(id, it)| id.is_consumer() && it.is_terminating() && !is_kept(id));
-    surplus.map(|unit| unit.path.clone()).chain(deleted.map(|(id, _)| id.to_string()))
+    let has_record = |id: &&_| seen.objects.get(*id).is_some_and(|it| it.has_record() && !it.is_terminating());
+    let records = seen.forged.iter().filter(has_record).map(|id| format!("the record annotation of {id}"));
+    surplus.map(|unit| unit.path.clone()).chain(deleted.map(|(id, _)| id.to_string())).chain(records)
 }

@@ -22,8 +22,12 @@ pub(crate) struct Unit {
     pub(crate) replica: ReplicaId,
     /// The chips that it occupies.
     pub(crate) held: u32,
-    /// The chips that it has asked for, or that a pool may grow to.
+    /// The chips that it has asked for, or that a pool has or may grow to now.
     pub(crate) size: u32,
+    /// The chips of one slice or node.
+    pub(crate) shape: u32,
+    /// The chips up to which the autoscaler may grow a pool. A cap lowers it, to 0 if it turns autoscaling off.
+    pub(crate) maximum: u32,
     /// The reservation that it takes its chips from.
     pub(crate) reservation: Option<String>,
     pub(crate) is_spot: bool,
@@ -35,12 +39,12 @@ pub(crate) struct Unit {
 }
 
 pub(crate) struct Reservation {
-    pub(crate) total: u32,
     pub(crate) free: u32,
 }
 
 /// A reservation that one of our objects has bought.
 pub(crate) struct Purchase {
+    pub(crate) path: String,
     pub(crate) owner: Id,
     pub(crate) gpus: u32,
     pub(crate) chip_hours: u32,
@@ -49,6 +53,8 @@ pub(crate) struct Purchase {
 #[derive(Default)]
 pub(crate) struct Truth {
     pub(crate) units: Vec<Unit>,
+    /// The hardware that objects have left running, which is not among `units`.
+    pub(crate) left: Vec<Unit>,
     /// The TPU reservations that have chips now, by name.
     pub(crate) reservations: BTreeMap<String, Reservation>,
     pub(crate) purchases: Vec<Purchase>,
@@ -74,7 +80,9 @@ impl Truth {
                 "instanceGroupManagers" | "nodePools" | "nodes" => {
                     truth.units.push(Unit::read(world, &path, owner, &resource, &holdings));
                 }
-                "reservations" | "futureReservations" => truth.purchases.push(Purchase::read(world, owner, &resource)),
+                "reservations" | "futureReservations" => {
+                    truth.purchases.push(Purchase::read(world, &path, owner, &resource));
+                }
                 _ => {}
             }
         }
@@ -85,7 +93,7 @@ impl Truth {
         let total = chips_of(reservation);
         let used: u32 = holdings.iter().filter(|it| it.reservation.as_deref() == Some(path)).map(|it| it.chips).sum();
         if total > 0 {
-            self.reservations.insert(name_of(path).to_owned(), Reservation { total, free: total.saturating_sub(used) });
+            self.reservations.insert(name_of(path).to_owned(), Reservation { free: total.saturating_sub(used) });
         }
     }
 
@@ -99,11 +107,18 @@ impl Truth {
 }
 
 impl Unit {
+    pub(crate) fn is_pool(&self) -> bool {
+        self.replica.0.kind == Kind::ReservedNodePool
+    }
+
     fn read(world: &World, path: &str, owner: Id, resource: &Value, holdings: &[Holding]) -> Self {
         let urls = resource.items("instanceGroupUrls").iter().filter_map(|url| url.as_str());
         let groups: Vec<_> = urls.filter_map(|url| Some(&url[url.find("projects/")?..])).collect();
         let own: Vec<_> = holdings.iter().filter(|it| it.holder == path || groups.contains(&&*it.holder)).collect();
         let running = own.iter().filter(|it| it.is_running).map(|it| it.chips).sum::<u32>();
+        let held: u32 = own.iter().map(|it| it.chips).sum();
+        let nodes = resource.count("autoscaling.maxNodeCount").filter(|_| resource.is_true("autoscaling.enabled"));
+        let maximum = nodes.unwrap_or(0) * CHIPS_PER_VM;
         let (size, works) = match owner.kind {
             Kind::TpuNode => (chips_in(resource.text("acceleratorType")), resource["state"] == "READY"),
             Kind::ReservedNodePool => {
@@ -111,13 +126,17 @@ impl Unit {
                 let is_up =
                     running > 0 || matches!(resource.text("status"), "RUNNING" | "RECONCILING" | "RUNNING_WITH_ERROR");
                 let is_broken = groups.iter().filter_map(|group| world.resource(group)).any(|it| is_broken(&it));
-                (resource.count("autoscaling.maxNodeCount").unwrap_or(0) * CHIPS_PER_VM, is_up && !is_broken)
+                (maximum.max(held), is_up && !is_broken)
             }
             _ => {
                 let size = resource.count("targetSize").unwrap_or(0) * CHIPS_PER_VM;
                 let is_linked = topology(resource).is_none_or(|state| state.starts_with("ACTIVE"));
                 (size, size > 0 && running >= size && is_linked)
             }
+        };
+        let shape = match owner.kind {
+            Kind::ReservedNodePool => chips_in(resource.text("placementPolicy.tpuTopology")).max(CHIPS_PER_VM),
+            _ => size,
         };
         // A derived name ends in a digest, which is too long to be an index.
         let index =
@@ -127,8 +146,10 @@ impl Unit {
         Self {
             path: path.to_owned(),
             replica: (owner, index.unwrap_or(0)),
-            held: own.iter().map(|it| it.chips).sum(),
+            held,
             size,
+            shape,
+            maximum,
             reservation: reservation.or(affinity).map(|path| name_of(path).to_owned()),
             is_spot: resource.is_true("config.spot") || own.iter().any(|it| it.model == Provisioning::Spot),
             works,
@@ -139,12 +160,12 @@ impl Unit {
 }
 
 impl Purchase {
-    fn read(world: &World, owner: Id, resource: &Value) -> Self {
+    fn read(world: &World, path: &str, owner: Id, resource: &Value) -> Self {
         let time = |field| resource.text(field).parse::<Timestamp>().ok();
         let period = time("timeWindow.startTime").zip(time("timeWindow.endTime")).filter(|(_, end)| *end > world.now());
         let hours = period.map_or(0, |(start, end)| end.duration_since(start).as_hours().try_into().unwrap_or(0));
         let gpus = resource.count("specificReservation.count").unwrap_or(0) * GPUS_PER_VM;
-        Self { owner, gpus, chip_hours: hours * chips_of(resource) }
+        Self { path: path.to_owned(), owner, gpus, chip_hours: hours * chips_of(resource) }
     }
 }
 

@@ -1,18 +1,20 @@
 //! The world as the invariants see it. Of the operator it knows only the documented marks and statuses.
 
 mod cloud;
+mod leftovers;
 mod object;
 mod replica;
 mod trouble;
+mod wait;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use slicekeeper_api::Kind;
 use slicekeeper_sandbox::emulator::Json;
 use strum::IntoEnumIterator;
-use tokio::time::Instant;
 
-pub(super) use self::cloud::{Truth, Unit, name_of};
+pub(super) use self::cloud::{Purchase, Truth, Unit, name_of};
+use self::leftovers::Leftovers;
 pub(super) use self::object::Object;
 pub(super) use self::replica::Replica;
 use self::trouble::Trouble;
@@ -29,15 +31,14 @@ pub(super) struct Observation {
     pub(super) objects: BTreeMap<Id, Object>,
     /// Each that is gone, as it was last seen.
     pub(super) departed: BTreeMap<Id, Object>,
-    /// Those that have gone under `Retain`, even if they are back.
-    pub(super) retained: BTreeSet<Id>,
-    /// Those whose record a tenant has edited.
+    pub(super) leftovers: Leftovers,
+    /// Those to which a tenant has given a record annotation.
     pub(super) forged: BTreeSet<Id>,
     pub(super) replicas: BTreeMap<ReplicaId, Replica>,
     /// By namespace: the limit on chips in its policy.
     pub(super) policies: BTreeMap<String, Option<u32>>,
     /// The names of the node pools that pods run on.
-    pub(super) busy_pools: BTreeSet<String>,
+    busy_pools: BTreeSet<String>,
     /// The names of the pool objects for which pods wait, with the node selector of one.
     pub(super) waiting_pods: BTreeMap<String, serde_json::Value>,
     /// The paths of what others have made.
@@ -55,7 +56,7 @@ impl Observation {
             cloud: Truth::default(),
             objects: BTreeMap::new(),
             departed: BTreeMap::new(),
-            retained: BTreeSet::new(),
+            leftovers: Leftovers::default(),
             forged: BTreeSet::new(),
             replicas: BTreeMap::new(),
             policies: BTreeMap::new(),
@@ -86,6 +87,7 @@ impl Observation {
             self.read_pods(api);
         }
         if before != self.read {
+            self.set_leftovers_apart();
             self.follow_replicas();
             self.revision += 1;
         }
@@ -96,12 +98,14 @@ impl Observation {
         for kind in Kind::iter().filter(|kind| *kind != Kind::CapacityPolicy) {
             for stored in api.objects(&(kind.to_string().to_lowercase() + "s")) {
                 let id = Id::new(kind, stored.namespace(), stored.name());
-                let created = before.remove(&id).map_or_else(Instant::now, |known| known.created);
+                let object = Object::read(kind, stored);
+                before.remove(&id);
                 self.departed.remove(&id);
-                self.objects.insert(id, Object::read(kind, stored, created));
+                self.leftovers.take_back(&id, &object);
+                self.objects.insert(id, object);
             }
         }
-        self.retained.extend(before.iter().filter(|(_, it)| it.retains()).map(|(id, _)| id.clone()));
+        before.iter().filter(|(_, it)| it.retains()).for_each(|(id, it)| self.leftovers.leave(id, it));
         self.departed.extend(before);
         let policies = api.objects("capacitypolicies");
         self.policies =
@@ -119,6 +123,11 @@ impl Observation {
                 self.busy_pools.extend(pool.map(str::to_owned));
             }
         }
+    }
+
+    /// Whether it is a pool that runs pods.
+    pub(super) fn is_busy(&self, unit: &Unit) -> bool {
+        unit.is_pool() && self.busy_pools.contains(name_of(&unit.path))
     }
 
     /// Whether a rule other than the limit on chips denies the object.

@@ -1,19 +1,20 @@
 //! What an object asks for and what it says, read from its JSON.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::SignedDuration;
 use serde_json::Value;
-use slicekeeper_api::Kind;
+use slicekeeper_api::{Kind, names};
 use slicekeeper_sandbox::emulator::Json;
-use tokio::time::Instant;
 
 use super::cloud::{GPUS_PER_VM, chips_in};
 use crate::api_server;
 use crate::explore::scenario::CHIPS_PER_VM;
+use crate::world::REBUILD_AT;
 
 pub(crate) struct Object {
     stored: Arc<api_server::Object>,
-    pub(crate) created: Instant,
     pub(crate) replicas: u32,
     /// The chips of one slice or node.
     pub(crate) chips: u32,
@@ -25,7 +26,7 @@ pub(crate) struct Object {
 }
 
 impl Object {
-    pub(super) fn read(kind: Kind, stored: Arc<api_server::Object>, created: Instant) -> Self {
+    pub(super) fn read(kind: Kind, stored: Arc<api_server::Object>) -> Self {
         let spec = stored.json().at("spec");
         let chips = chips_in(spec.text("accelerator"));
         let nodes = |field| spec.count(field).unwrap_or(0) * CHIPS_PER_VM;
@@ -36,7 +37,7 @@ impl Object {
         };
         let reservation = spec.at("capacity.reservation").as_str().or(spec.at("capacity.reservationRef.name").as_str());
         let (reservation, priority) = (reservation.map(str::to_owned), spec["priority"].as_i64().unwrap_or(0));
-        Self { stored, created, replicas, chips, least, most, reservation, priority }
+        Self { stored, replicas, chips, least, most, reservation, priority }
     }
 
     pub(crate) fn spec(&self) -> &Value {
@@ -54,6 +55,41 @@ impl Object {
 
     pub(crate) fn cause(&self) -> &str {
         self.status().text("pending.cause")
+    }
+
+    /// Whether the status describes the latest spec.
+    pub(crate) fn is_current(&self) -> bool {
+        self.status().at("observedGeneration") == self.stored.json().at("metadata.generation")
+    }
+
+    /// It is suspended, or says that it is denied.
+    pub(crate) fn is_held_back(&self) -> bool {
+        self.is_suspended() || self.cause() == "PolicyDenied"
+    }
+
+    pub(crate) fn is_never_repaired(&self) -> bool {
+        self.spec().text("repair.policy") == "None"
+    }
+
+    /// How long its first choice may wait.
+    pub(crate) fn falls_back_after(&self) -> Option<Duration> {
+        Some(self.spec().items("fallback").first()?.text("after").parse::<SignedDuration>().ok()?.unsigned_abs())
+    }
+
+    pub(crate) fn resource_name(&self) -> Option<String> {
+        self.spec()["resourceName"].as_str().map(str::to_owned)
+    }
+
+    fn annotation(&self, name: &str) -> Option<&str> {
+        self.stored.json()["metadata"]["annotations"][name].as_str()
+    }
+
+    pub(crate) fn has_record(&self) -> bool {
+        self.annotation(names::RECORD_ANNOTATION).is_some()
+    }
+
+    pub(crate) fn has_unhandled_rebuild(&self) -> bool {
+        self.annotation(REBUILD_AT).is_some_and(|value| value != self.status().text("lastHandledRebuildAt"))
     }
 
     pub(crate) fn is_terminating(&self) -> bool {

@@ -77,6 +77,11 @@ impl Trouble {
         self.part(since.max(self.recovered_from), self.weather == Weather::Sound)
     }
 
+    /// Whether nothing has kept it from acting in all that time.
+    pub(crate) fn has_been_calm(&self, since: Instant) -> bool {
+        self.recovered(since) == since.elapsed()
+    }
+
     fn part(&self, from: Instant, is_fair: bool) -> Duration {
         if is_fair && !self.operator_is_down { from.elapsed() } else { Duration::ZERO }
     }

@@ -1,14 +1,14 @@
 //! Random worlds.
 
+mod evasion;
+
 use fastrand::Rng;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use slicekeeper_api::Kind;
 use slicekeeper_sandbox::emulator::Json;
 
-use super::scenario::{
-    ADMINS, ALL_CAPACITY, Damage, Id, NAMESPACES, PROJECT, Scenario, Step, TOP_PRIORITY, Weather, ZONE,
-};
+use super::scenario::{ADMINS, ALL_CAPACITY, Damage, Id, NAMESPACES, Scenario, Step, TOP_PRIORITY, Weather};
 
 const TENANTS: [&str; 3] = [NAMESPACES[0], NAMESPACES[1], NAMESPACES[2]];
 
@@ -33,17 +33,32 @@ pub(super) fn world(seed: u64) -> Scenario {
     world.set_up();
     while world.objects.len() < count {
         if world.objects.is_empty() || world.one_in(2) {
-            world.create()
+            let namespace = world.pick(&TENANTS);
+            world.create_in(namespace)
+        } else if has_policies && world.one_in(4) {
+            world.evade(true)
         } else {
             world.disturb()
         }
         world.pause();
     }
     for _ in 0..10 + count / 2 {
-        world.disturb();
+        if has_policies && world.one_in(8) {
+            world.evade(false)
+        } else {
+            world.disturb()
+        }
         world.pause();
     }
     Scenario { name: format!("random-{seed}"), seed, steps: world.steps }
+}
+
+/// A merge patch that makes this the only capacity.
+fn only(mut capacity: Value) -> Value {
+    for other in ["spot", "onDemand", "reservation", "reservationRef"] {
+        capacity.fill(other, Value::Null);
+    }
+    capacity
 }
 
 impl Generator {
@@ -86,8 +101,8 @@ impl Generator {
         self.steps.push(step);
     }
 
-    fn create(&mut self) {
-        let (number, namespace) = (self.objects.len(), self.pick(&TENANTS));
+    fn create_in(&mut self, namespace: &str) {
+        let number = self.objects.len();
         let id = |kind, namespace, letter| Id::new(kind, namespace, &format!("{letter}{number}"));
         let (object, mut spec) = match self.rng.u8(..24) {
             0..4 if self.has_all_capacity => {
@@ -97,7 +112,7 @@ impl Generator {
             4 if self.has_all_capacity => return self.act_once(id(Kind::ReservationMaintenance, ADMINS, 'm')),
             5 if self.has_all_capacity => return self.act_once(id(Kind::FaultyHostReport, ADMINS, 'f')),
             0..11 => (id(Kind::TpuSlice, namespace, 's'), self.slice()),
-            11..16 => (id(Kind::ReservedNodePool, namespace, 'p'), self.pool()),
+            11..16 => (id(Kind::ReservedNodePool, namespace, 'p'), self.consumer(Kind::ReservedNodePool, &[1, 1, 2])),
             16..22 => (id(Kind::TpuNode, namespace, 'n'), self.node()),
             _ => {
                 let object = id(Kind::CapacityReservation, namespace, 'c');
@@ -117,7 +132,8 @@ impl Generator {
             }
         }
         self.objects.push((object.clone(), spec.clone()));
-        self.steps.push(Step::Create { object, spec });
+        let record = (object.is_consumer() && self.one_in(10)).then(|| self.forgery(&object));
+        self.steps.push(Step::Create { object, spec, record });
     }
 
     fn act_once(&mut self, object: Id) {
@@ -142,33 +158,43 @@ impl Generator {
         }
     }
 
-    fn accelerator(&mut self, kind: Kind) -> String {
-        let chips = self.pick(if kind == Kind::ReservedNodePool { &[4, 16][..] } else { &[4, 4, 16, 16, 32] });
-        format!("{}v6e-{chips}", if kind == Kind::TpuNode { "" } else { "tpu-" })
-    }
-
-    fn slice(&mut self) -> Value {
-        let (accelerator, replicas) = (self.accelerator(Kind::TpuSlice), self.pick(&[1, 1, 1, 2, 3]));
-        let mut spec = json!({"accelerator": accelerator, "replicas": replicas, "capacity": self.capacity()});
-        match self.rng.u8(..12) {
-            0 => spec.set("capacity", json!({"flexStart": {"maxRunDuration": "6h"}})),
-            1 | 2 if !spec.has("capacity.spot") => {
-                spec.set("fallback", json!([{"after": "5m", "capacity": {"spot": {}}}]));
-            }
-            _ => {}
+    /// The fields that give a replica slices of so many chips.
+    fn shape(&mut self, kind: Kind, chips: u32) -> Value {
+        let mut spec =
+            json!({"accelerator": format!("{}v6e-{chips}", if kind == Kind::TpuNode { "" } else { "tpu-" })});
+        if kind == Kind::ReservedNodePool {
+            let (min, max) = if chips == 16 { (4, 4) } else { (1, self.rng.u32(2..=3)) };
+            spec.set("minNodes", if self.one_in(3) { min } else { 0 });
+            spec.set("maxNodes", max);
         }
         spec
     }
 
-    fn pool(&mut self) -> Value {
-        let (accelerator, replicas) = (self.accelerator(Kind::ReservedNodePool), self.pick(&[1, 1, 2]));
-        let (min, max) = if accelerator.ends_with("16") { (4, 4) } else { (1, 2) };
-        let min = if self.one_in(3) { min } else { 0 };
-        json!({"accelerator": accelerator, "replicas": replicas, "capacity": self.capacity(), "minNodes": min, "maxNodes": max})
+    fn any_shape(&mut self, kind: Kind) -> Value {
+        let chips = self.pick(if kind == Kind::ReservedNodePool { &[4, 16][..] } else { &[4, 4, 16, 16, 32] });
+        self.shape(kind, chips)
+    }
+
+    fn consumer(&mut self, kind: Kind, replicas: &[u32]) -> Value {
+        let mut spec = self.any_shape(kind);
+        spec.set("replicas", self.pick(replicas));
+        spec.set("capacity", self.capacity());
+        if !spec.has("capacity.spot") && self.one_in(6) {
+            spec.set("fallback", json!([{"after": self.pick(&["1m", "5m"]), "capacity": {"spot": {}}}]));
+        }
+        spec
+    }
+
+    fn slice(&mut self) -> Value {
+        let mut spec = self.consumer(Kind::TpuSlice, &[1, 1, 1, 2, 3]);
+        if !spec.has("fallback") && self.one_in(10) {
+            spec.set("capacity", json!({"flexStart": {"maxRunDuration": "6h"}}));
+        }
+        spec
     }
 
     fn node(&mut self) -> Value {
-        let mut spec = json!({"accelerator": self.accelerator(Kind::TpuNode), "capacity": self.capacity()});
+        let mut spec = self.consumer(Kind::TpuNode, &[1, 1, 1, 2]);
         spec.set_some("queued", self.one_in(3).then(|| json!({})));
         spec.set_some("network", self.one_in(15).then_some("typo"));
         spec
@@ -186,10 +212,13 @@ impl Generator {
 
     fn disturb(&mut self) {
         let (object, spec) = self.pick(&self.objects.clone());
-        let (is_pool, is_node) = (object.kind == Kind::ReservedNodePool, object.kind == Kind::TpuNode);
+        let is_pool = object.kind == Kind::ReservedNodePool;
         let step = match self.rng.u8(..100) {
-            0..8 => Step::Delete(object),
-            8..11 if !spec.is_null() => Step::Create { object, spec },
+            0..5 => Step::Delete(object),
+            5 if !spec.is_null() => Step::ForceDelete(object),
+            6 => Step::Release(object),
+            7 => Step::DeleteLeftovers(object),
+            8..11 if !spec.is_null() => Step::Create { object, spec, record: None },
             11..17 => {
                 self.outsiders += 1;
                 let reservation = self.pick(&self.reservations.clone());
@@ -201,16 +230,14 @@ impl Generator {
             28..34 => Step::Network(self.pick(&[Weather::Slow, Weather::Faulty, Weather::Faulty, Weather::Outage])),
             34..46 => Step::Network(Weather::Sound),
             46..48 if self.has_policies => return self.limit(&object.namespace),
+            _ if spec.has("immediate") => {
+                Step::Edit { object, spec: json!({"immediate": {"vmCount": self.pick(&[1, 2, 4, 12])}}) }
+            }
             _ if !object.is_consumer() => return,
             48..64 if is_pool => Step::StartJob(object),
             64..70 if is_pool => Step::EndJobs(object),
-            48..50 if is_node => {
-                let node = format!("{PROJECT}/locations/{ZONE}/nodes/{}", object.name);
-                Step::EditRecord {
-                    object,
-                    record: json!({"resources": [node], "memory": {"ran": null, "repairing": true}}),
-                }
-            }
+            74..76 => Step::EditRecord { record: self.forgery(&object), object },
+            76..81 => Step::Rebuild(object),
             48..74 => {
                 let usual = if spec.has("capacity.spot") { Damage::Preemption } else { Damage::LostVm };
                 let by = self.pick(&[usual, usual, usual, Damage::HostFault, Damage::Deletion]);
@@ -221,23 +248,32 @@ impl Generator {
         self.steps.push(step);
     }
 
+    /// Whether any shape and any capacity would do for it.
+    fn is_plain(spec: &Value) -> bool {
+        !spec.has("fallback") && !spec.has("capacity.flexStart") && !spec.text("accelerator").contains("7x")
+    }
+
     fn edit(&mut self, kind: Kind, spec: &Value) -> Value {
-        let is_plain =
-            !spec.has("fallback") && !spec.has("capacity.flexStart") && !spec.text("accelerator").contains("7x");
-        match self.rng.u8(..10) {
-            0..4 if kind != Kind::TpuNode => json!({"replicas": self.rng.u32(..=3)}),
-            0..6 if is_plain && kind == Kind::ReservedNodePool => {
-                json!({"minNodes": self.pick(&[0, spec.count("maxNodes").unwrap_or(0)])})
-            }
-            0..6 if is_plain => json!({"accelerator": self.accelerator(kind)}),
-            6 if is_plain => {
-                let mut capacity = self.capacity();
-                for other in ["spot", "onDemand", "reservation", "reservationRef"] {
-                    capacity.fill(other, Value::Null);
+        let is_plain = Self::is_plain(spec);
+        match self.rng.u8(..12) {
+            0..4 => json!({"replicas": self.rng.u32(..=3)}),
+            // It names the shape, since an earlier edit may have changed that.
+            4 | 5 if kind == Kind::ReservedNodePool => {
+                let mut edit = json!({"accelerator": spec["accelerator"], "minNodes": 0, "maxNodes": spec["maxNodes"]});
+                if self.one_in(2) {
+                    edit.set("minNodes", spec["maxNodes"].clone());
+                } else if spec["accelerator"] == "tpu-v6e-4" {
+                    edit.set("maxNodes", self.pick(&[1, 1, 4]));
                 }
-                json!({"capacity": capacity})
+                edit
             }
-            7 => json!({"suspend": self.one_in(2)}),
+            4..8 if is_plain => {
+                let mut edit = self.any_shape(kind);
+                edit.set_some("replicas", self.one_in(2).then(|| self.rng.u32(1..=3)));
+                edit
+            }
+            8 if is_plain => json!({"capacity": only(self.capacity())}),
+            9 => json!({"suspend": self.one_in(2)}),
             _ => json!({"priority": self.priority()}),
         }
     }
