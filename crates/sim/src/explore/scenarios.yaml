@@ -178,7 +178,7 @@
   - create: {object: TpuSlice/b/waiter, spec: &large {accelerator: tpu-v6e-16, capacity: {reservation: r}}}
   - startJob: ReservedNodePool/a/p
   - edit: {object: TpuSlice/a/s, spec: {vm: {startupScript: echo again}}}
-  - wait: 55s
+  - wait: 57s
   - rebuild: TpuSlice/a/s
 
 - name: nodes-and-pools-are-rebuilt-at-the-limit
@@ -200,6 +200,17 @@
   - wait: 20s
   - *urgent
   - wait: 10s
+  - edit: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-4}}
+
+# The release comes just before the autoscaler tries again.
+- name: pool-takes-replace-chips
+  steps:
+  - *sixteen
+  - create: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-16, capacity: {reservation: r}, updatePolicy: Replace}}
+  - create: {object: ReservedNodePool/a/p, spec: {accelerator: tpu-v6e-16, capacity: {reservation: r}, maxNodes: 4}}
+  - wait: 20s
+  - startJob: ReservedNodePool/a/p
+  - wait: 57s
   - edit: {object: TpuSlice/a/s, spec: {accelerator: tpu-v6e-4}}
 
 - name: old-slices-pass-a-large-one
