@@ -26,4 +26,6 @@ pub use self::command::{Output, Run, built, repository, slicekeeper, tool};
 pub use self::google::{Google, ZONE};
 pub use self::operator::Operator;
 pub use self::wait::poll;
+pub use self::world::state::{RECORD, has_no_open_write, state};
+pub use self::world::waits::report;
 pub use self::world::{Builder, World};

@@ -1,8 +1,9 @@
 //! All that one test has to itself: a cluster, an emulator of Google and the operator.
 
 mod objects;
+pub(crate) mod state;
 mod verdict;
-mod waits;
+pub(crate) mod waits;
 
 use std::path::Path;
 use std::process::Command;

@@ -8,7 +8,7 @@ use slicekeeper_api::names::RECONCILE_AT_ANNOTATION;
 use super::World;
 use crate::cluster::kinds::list_reconciled;
 use crate::wait::{deadline, poll};
-use crate::{KubernetesCall, Object};
+use crate::{KubernetesCall, Object, state};
 
 const QUIET_ROUNDS: usize = 4;
 const PASSES: usize = 2;
@@ -73,6 +73,23 @@ impl World {
         self.until(object, "is looked at again", |it| it.text("status.lastHandledReconcileAt") == mark).await
     }
 
+    /// Asks for new hardware, and waits until the operator has taken the request.
+    pub async fn rebuild(&self, object: &str) -> Object {
+        let mark = Timestamp::now().to_string();
+        self.patch(object, json!({"metadata": {"annotations": {"slicekeeper.dev/rebuild-at": mark}}})).await;
+        self.until(object, "has taken rebuild-at", |it| it.text("status.lastHandledRebuildAt") == mark).await
+    }
+
+    /// Waits until the object no longer exists, while Google's clock runs fast. One that has lost its state stays for
+    /// as long as a write could be on its way.
+    pub async fn until_gone_in_time(&self, object: &str) {
+        let is_gone = || async {
+            self.google.advance("2s").await;
+            self.find(object).await.is_none()
+        };
+        self.eventually(&format!("{object} is gone"), is_gone).await;
+    }
+
     /// Asserts that further passes over all objects write nothing to Google, and nothing to Kubernetes but the status
     /// that acknowledges each pass.
     pub async fn assert_quiet(&self) {
@@ -81,16 +98,24 @@ impl World {
         let settled = self.reconcile_all().await;
         assert!(!settled.is_empty(), "there is no object to be quiet about");
 
-        // An Event or a record from before may still be on its way. A write that passes cause comes in every round.
+        // An Event or a state from before may still be on its way. A write that passes cause comes in every round.
         let mut writes = Vec::new();
         for _ in 0..QUIET_ROUNDS {
+            let before = self.states().await;
             writes = self.writes_in_a_round(&settled).await;
-            if writes.len() <= PASSES * settled.len() && writes.iter().all(|call| call.resource.ends_with("/status")) {
+            let only_acknowledge = writes.len() <= PASSES * settled.len()
+                && writes.iter().all(|call| call.resource.ends_with("/status"))
+                && self.states().await == before;
+            if only_acknowledge {
                 let writes = &self.google.writes().await[google_writes..];
                 return assert!(writes.is_empty(), "settled objects caused writes to Google: {writes:#?}");
             }
         }
-        panic!("settled objects caused writes to Kubernetes: {writes:#?}");
+        panic!("settled objects caused writes to Kubernetes, or their state keeps changing: {writes:#?}");
+    }
+
+    async fn states(&self) -> Vec<Value> {
+        list_reconciled(&self.client).await.unwrap().iter().map(state).collect()
     }
 
     async fn writes_in_a_round(&self, settled: &[Object]) -> Vec<KubernetesCall> {
@@ -126,8 +151,9 @@ impl World {
     }
 }
 
-fn report(object: &Object) -> Value {
-    let mut status = object["status"].clone();
-    status["lastHandledReconcileAt"].take();
-    status
+/// What the status tells people: all but the state, and the echo of [`World::reconcile`].
+pub fn report(object: &Object) -> Value {
+    let mut status = object["status"].as_object().cloned().unwrap_or_default();
+    status.retain(|field, _| !["lastHandledReconcileAt", "operatorState"].contains(&field.as_str()));
+    status.into()
 }

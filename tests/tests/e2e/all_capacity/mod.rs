@@ -151,7 +151,7 @@ impl Site {
         self.google.advance("11m").await;
     }
 
-    /// Starts the operator again with the object as a restore from Git leaves it: no record and no status.
+    /// Starts the operator again with the object as a restore from Git leaves it: with no status.
     async fn restore(&self, object: &str) {
         self.operator().kill().await;
         let lost = self.patch(object, json!({"metadata": {"finalizers": null}})).await;

@@ -5,12 +5,12 @@ use slicekeeper_e2e::{Effect, Fault};
 use super::*;
 
 on_both!(
-    slices_are_packed_onto_healthy_sub_blocks_and_found_again_without_a_record,
+    slices_are_packed_onto_healthy_sub_blocks_and_found_again_without_their_state,
     free_chips_without_a_healthy_sub_block_are_named_as_the_cause,
     a_slice_that_fails_on_a_degraded_sub_block_is_rebuilt_on_a_healthy_one,
 );
 
-async fn slices_are_packed_onto_healthy_sub_blocks_and_found_again_without_a_record(chip: Chip) {
+async fn slices_are_packed_onto_healthy_sub_blocks_and_found_again_without_their_state(chip: Chip) {
     let site = Site::start(chip, 3).await;
     site.degrade(1).await;
     let (three, one) = (site.slice("three", chip.quarter, 3).await, site.slice("one", chip.quarter, 1).await);

@@ -138,7 +138,7 @@ async fn the_flux_example_builds_comes_up_and_is_taken_up_by_a_new_cluster_witho
     let before = world.until_ready("tpuslice/ml/trainer").await;
     let writes = world.google.writes().await.len();
 
-    // Of a lost cluster nothing is left: no UID, no record and no status.
+    // Of a lost cluster nothing is left: no UID and no status.
     world.operator().kill().await;
     for object in ["tpuslice/ml/trainer", "capacityreservation/ml/v6e"] {
         world.patch(object, json!({"metadata": {"finalizers": null}})).await;

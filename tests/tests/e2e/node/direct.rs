@@ -140,7 +140,7 @@ async fn a_restore_from_git_with_another_zone_finds_the_node_and_makes_no_second
     let world = running("onDemand: {}", "queued: {}").await;
     world.operator().kill().await;
     let restored = json!({"zone": "us-east5-a", "queued": null});
-    world.patch(OBJECT, json!({"metadata": {"annotations": {"slicekeeper.dev/record": null}}, "spec": restored})).await;
+    world.patch(OBJECT, json!({"spec": restored})).await;
     world.patch_status(OBJECT, json!(null)).await;
     world.start_operator(&[]);
 

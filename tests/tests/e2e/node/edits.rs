@@ -19,7 +19,7 @@ enum Edit {
     Steers,
 }
 
-const EDITS: [(&str, &str, Edit); 30] = [
+const EDITS: [(&str, &str, Edit); 32] = [
     ("description", "new", Edit::InPlace("/description", "new")),
     ("labels", "{team: ml}", Edit::InPlace("/labels/team", "ml")),
     ("tags", "[ssh]", Edit::InPlace("/tags/0", "ssh")),
@@ -50,6 +50,8 @@ const EDITS: [(&str, &str, Edit); 30] = [
     ("suspend", "true", Edit::Steers),
     ("priority", "3", Edit::Steers),
     ("repair", "{policy: None}", Edit::Steers),
+    ("fallback", "[{after: 1h, zone: us-east5-a}]", Edit::Steers),
+    ("replicas", "1", Edit::Steers),
 ];
 
 #[test]

@@ -3,8 +3,10 @@
 mod capacity;
 mod direct;
 mod edits;
+mod fallback;
 mod queued;
 mod repair;
+mod replicas;
 
 use slicekeeper_e2e::{Call, Object, TpuIncident, Value, World, json};
 

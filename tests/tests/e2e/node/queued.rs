@@ -137,8 +137,8 @@ async fn a_finished_flex_start_is_not_bought_again_until_renew_is_set() {
     let object = world.until_cause(OBJECT, "RunFinished").await;
     assert!(object.is("Finished") && object.is("HoldsQuota"));
 
-    // The queued resource alone says that it ran, and so does the record alone.
-    world.patch(OBJECT, json!({"metadata": {"annotations": {"slicekeeper.dev/record": null}}})).await;
+    // The queued resource alone says that it ran, and so does the state alone.
+    world.lose_state(OBJECT).await;
     assert_eq!(world.reconcile(OBJECT).await.cause(), Some("RunFinished"));
     world.google.delete(REQUEST).await;
     let object = world.reconcile(OBJECT).await;

@@ -86,7 +86,7 @@ async fn a_stopped_node_is_said_to_be_stopped() {
 }
 
 #[tokio::test]
-async fn a_flex_start_repair_buys_the_time_that_is_left_even_without_its_record() {
+async fn a_flex_start_repair_buys_the_time_that_is_left_even_without_its_state() {
     let world = running("flexStart: {maxRunDuration: 6h, renew: true}", "").await;
     let minutes_bought = || async {
         let run = last_create(&world).await.body["runDuration"]["maxRunDuration"].clone();
@@ -95,7 +95,6 @@ async fn a_flex_start_repair_buys_the_time_that_is_left_even_without_its_record(
     world.operator().kill().await;
     world.google.advance("5h").await;
     world.google.strike_tpu(NODE, TpuIncident::Preempt).await;
-    world.patch(OBJECT, json!({"metadata": {"annotations": {"slicekeeper.dev/record": null}}})).await;
     world.patch_status(OBJECT, json!(null)).await;
     world.start_operator(&[]);
 

@@ -45,7 +45,7 @@ async fn a_restored_slice_is_not_built_twice_however_long_its_zone_is_unreachabl
     let world = World::start().await;
     run_slice(&world, "a", json!({})).await;
     world.operator().kill().await;
-    world.patch("tpuslice/a", json!({"metadata": {"annotations": null}, "spec": {"zone": "us-east5-a"}})).await;
+    world.patch("tpuslice/a", json!({"spec": {"zone": "us-east5-a"}})).await;
     world.patch_status("tpuslice/a", json!(null)).await;
     world.google.inject(Fault::always(Effect::PartialList).path("aggregated/instanceGroupManagers")).await;
 

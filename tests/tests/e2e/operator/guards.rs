@@ -1,6 +1,6 @@
 //! Corners in which capacity could be lost or money spent, and is not.
 
-use slicekeeper_e2e::{Effect, Event, Fault, Object, Rejection, TpuIncident, Value, World, json};
+use slicekeeper_e2e::{Effect, Event, Fault, Object, RECORD, Rejection, TpuIncident, Value, World, json};
 
 use super::tenants::world_with;
 use super::{GROUPS, run_slice, slice, vm_of, write_count};
@@ -18,7 +18,7 @@ async fn orphan(world: &World, namespace: &str, name: &str) {
 
 fn with_record(mut record: Value, object: &str) -> Value {
     (record["version"], record["object"], record["project"]) = (json!(1), json!(object), json!("demo-project"));
-    json!({"annotations": {"slicekeeper.dev/record": record.to_string()}})
+    json!({"annotations": {RECORD: record.to_string()}})
 }
 
 #[tokio::test]
@@ -34,6 +34,7 @@ async fn a_record_that_claims_an_adoption_empties_nothing_without_the_grant() {
 
     world.until_cause("tpuslice/beta/forger", "PolicyDenied").await;
     world.reconcile("tpuslice/beta/forger").await;
+    assert!(!world.until_state("tpuslice/beta/forger").await["adopted"].to_string().contains("victim"));
     assert_eq!(world.google.get(&group[0]).await["targetSize"], 4);
 }
 
@@ -48,10 +49,40 @@ async fn a_denied_object_keeps_neither_chips_nor_a_resource_from_others() {
     world.until_cause("tpuslice/alpha/hog", "PolicyDenied").await;
     let memory = json!({"replicas": {"0": {"promise": {"reservation": reservation, "chips": 16}}}});
     world.patch("tpuslice/alpha/hog", json!({"metadata": with_record(json!({"memory": memory}), "alpha/hog")})).await;
-    world.reconcile("tpuslice/alpha/hog").await;
+    world.until_state("tpuslice/alpha/hog").await;
 
     run_slice(&world, "beta/reserved", json!({"capacity": {"reservation": "chips"}})).await;
     run_slice(&world, "beta/adopter", json!({"resourceName": "shared", "adopt": true})).await;
+}
+
+#[tokio::test]
+async fn a_forged_record_gives_no_turn_in_the_queue_and_is_removed() {
+    let world = World::start().await;
+    let reservation = world.google.add_v6e_reservation("chips", 16).await;
+    let reserved = json!({"capacity": {"reservation": "chips"}});
+    run_slice(&world, "holder", reserved.clone()).await;
+    for name in ["honest", "edited"] {
+        let priority = i32::from(name == "honest");
+        world.apply(&slice(name, json!({"capacity": {"reservation": "chips"}, "priority": priority}))).await;
+        world.until_cause(&format!("tpuslice/{name}"), "ReservationExhausted").await;
+    }
+
+    let promise = json!({"promise": {"reservation": reservation, "chips": 16}, "waitingSince": "2020-01-01T00:00:00Z"});
+    let forged = |name| with_record(json!({"surveyed": true, "memory": {"replicas": {"0": promise}}}), name);
+    let mut new: Value = slice("new", reserved).parse().unwrap();
+    new["metadata"]["annotations"] = forged("default/new")["annotations"].take();
+    world.apply(&new.to_string()).await;
+    world.patch("tpuslice/edited", json!({"metadata": forged("default/edited")})).await;
+    for forger in ["tpuslice/new", "tpuslice/edited"] {
+        world.reconcile(forger).await;
+    }
+    world.delete("tpuslice/holder").await;
+
+    world.until_ready("tpuslice/honest").await;
+    for forger in ["tpuslice/new", "tpuslice/edited"] {
+        world.until_state(forger).await;
+        assert_eq!(world.reconcile(forger).await.cause(), Some("ReservationExhausted"));
+    }
 }
 
 #[tokio::test]
@@ -100,13 +131,13 @@ async fn chips_stay_promised_to_a_repair_through_a_restart_even_if_its_spec_has_
     world.reconcile("tpuslice/repaired").await;
     world.until("capacityreservation/v6e", "is empty", |it| it.at("status.usage.used") == 0).await;
     world.patch("tpuslice/repaired", json!({"spec": {"instanceNames": ["too-few"]}})).await;
-    let broken = world.until_condition("tpuslice/repaired", "Stalled", "True").await;
+    world.until_condition("tpuslice/repaired", "Stalled", "True").await;
     // Without the last applied spec, no pass gets as far as the group.
-    let record = broken["metadata"]["annotations"]["slicekeeper.dev/record"].as_str().unwrap();
-    let mut record: Value = record.parse().unwrap();
-    record.as_object_mut().unwrap().remove("hardware");
-    let annotations = json!({"slicekeeper.dev/record": record.to_string()});
-    world.patch("tpuslice/repaired", json!({"metadata": {"annotations": annotations}})).await;
+    world.operator().kill().await;
+    let mut state = world.until_state("tpuslice/repaired").await;
+    state.as_object_mut().unwrap().remove("lastSpec").unwrap();
+    world.put_state("tpuslice/repaired", &state).await;
+    world.start_operator(&[]);
     let halted = world.until_condition("tpuslice/repaired", "UpToDate", "Unknown").await;
     assert!(halted.text("status.warnings.0").contains("nothing is repaired"), "{halted:?}");
 
@@ -145,7 +176,6 @@ async fn a_slice_restored_under_a_tightened_policy_is_still_reported_as_running(
     run_slice(&world, "team/a", json!({})).await;
     world.operator().kill().await;
     world.patch("capacitypolicy/team", json!({"spec": {"capacityTypes": []}})).await;
-    world.patch("tpuslice/team/a", json!({"metadata": {"annotations": null}})).await;
     world.patch_status("tpuslice/team/a", Value::Null).await;
 
     world.start_operator(&[]);

@@ -1,18 +1,22 @@
-//! What we made is found again when the record is old, or the mark is gone.
+//! What we made is found again when the state is old, or the mark is gone.
 
 use slicekeeper_e2e::{Value, World, json};
 
 use super::{apply_each_kind, delete_all, run_slice, until_all_ready};
 
-const RECORD: &str = "slicekeeper.dev/record";
-
-/// Scales a slice of one replica to three, and returns what a backup from before would apply.
+/// Scales a slice of one replica to three, and returns its state from before.
 async fn outgrow_a_backup(world: &World) -> Value {
     run_slice(world, "a", json!({})).await;
-    let record = world.reconcile("tpuslice/a").await["metadata"]["annotations"][RECORD].clone();
+    world.reconcile("tpuslice/a").await;
+    let backup = world.until_state("tpuslice/a").await;
     world.patch("tpuslice/a", json!({"spec": {"replicas": 3}})).await;
     world.until_ready("tpuslice/a").await;
-    json!({"metadata": {"annotations": {RECORD: record}}, "spec": {"replicas": 1}})
+    backup
+}
+
+async fn restore(world: &World, backup: &Value) {
+    world.put_state("tpuslice/a", backup).await;
+    world.patch("tpuslice/a", json!({"spec": {"replicas": 1}})).await;
 }
 
 async fn until_one_group(world: &World) {
@@ -22,27 +26,28 @@ async fn until_one_group(world: &World) {
 }
 
 #[tokio::test]
-async fn groups_that_an_old_record_lacks_are_found() {
+async fn groups_that_an_old_state_lacks_are_found() {
     let world = World::start().await;
     let backup = outgrow_a_backup(&world).await;
-    world.patch("tpuslice/a", backup.clone()).await;
+    world.operator().pause();
+    restore(&world, &backup).await;
+    world.operator().resume();
     until_one_group(&world).await;
 
     world.patch("tpuslice/a", json!({"spec": {"replicas": 3}})).await;
     world.until_ready("tpuslice/a").await;
     world.operator().kill().await;
-    world.patch("tpuslice/a", backup).await;
+    restore(&world, &backup).await;
     world.start_operator(&[]);
     until_one_group(&world).await;
 }
 
 #[tokio::test]
-async fn nothing_outlives_an_object_that_is_deleted_with_an_old_record() {
+async fn nothing_outlives_an_object_that_is_deleted_with_an_old_state() {
     let world = World::start().await;
     let backup = outgrow_a_backup(&world).await;
     world.operator().pause();
-    world.patch("tpuslice/a", backup).await;
-    world.patch_status("tpuslice/a", Value::Null).await;
+    restore(&world, &backup).await;
     world.delete("tpuslice/a").await;
     world.operator().resume();
 

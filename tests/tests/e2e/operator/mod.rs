@@ -3,11 +3,13 @@
 mod failed_reads;
 mod failover;
 mod guards;
+mod limits;
 mod lost_state;
 mod main_job;
 mod metrics;
 mod odd_values;
 mod ownership;
+mod rebuild;
 mod renames;
 mod tenants;
 mod trouble;

@@ -1,6 +1,6 @@
 //! Whose a resource is, across restores, renames and other installations.
 
-use slicekeeper_e2e::{World, json};
+use slicekeeper_e2e::{RECORD, World, json};
 
 use super::{GROUPS, lose, run_slice, slice, write_count};
 
@@ -67,13 +67,13 @@ async fn a_forged_record_deletes_nothing_of_another_objects() {
     world.operator().kill().await;
     let group = format!("{GROUPS}/victim");
     let record = json!({"version": 1, "object": "default/forger", "project": "demo-project", "resources": [group], "adopted": [group]});
-    world
-        .patch("tpuslice/forger", json!({"metadata": {"annotations": {"slicekeeper.dev/record": record.to_string()}}}))
-        .await;
+    // Only an object with no state reads the annotation at all.
+    world.lose_state("tpuslice/forger").await;
+    world.patch("tpuslice/forger", json!({"metadata": {"annotations": {RECORD: record.to_string()}}})).await;
     world.delete("tpuslice/forger").await;
     world.start_operator(&[]);
 
-    world.until_gone("tpuslice/forger").await;
+    world.until_gone_in_time("tpuslice/forger").await;
     let after = world.google.inventory().await;
     assert!(inventory.iter().all(|path| after.contains(path)), "{after:?}");
 }

@@ -1,13 +1,13 @@
 //! What a namespace may use, and the ways round it that must not work.
 
-use slicekeeper_e2e::{Event, Value, World, json};
+use slicekeeper_e2e::{Event, RECORD, Value, World, json};
 
 use super::{GROUPS, run_slice, slice, vm_of, write_count};
 
 const TRAINER: &str = "trainer@demo-project.iam.gserviceaccount.com";
 
 /// A policy for one namespace that allows a plain Spot slice, with `spec` overriding fields.
-async fn grant(world: &World, namespace: &str, spec: Value) {
+pub(super) async fn grant(world: &World, namespace: &str, spec: Value) {
     let mut whole = json!({
         "namespaces": [namespace],
         "projects": ["demo-project"],
@@ -29,7 +29,7 @@ pub(super) async fn world_with(policies: &[(&str, Value)]) -> World {
     world
 }
 
-async fn assert_denied(world: &World, object: &str, rule: &str) {
+pub(super) async fn assert_denied(world: &World, object: &str, rule: &str) {
     let denied = world.until_cause(object, "PolicyDenied").await;
     assert!(denied.is("Stalled") && denied.text("status.pending.message").contains(rule), "{rule}: {denied:?}");
 }
@@ -233,7 +233,7 @@ async fn a_forged_record_or_mark_grants_nothing() {
             .to_string()
     };
     let mut forger: Value = serde_json::from_str(&slice("team/forger", json!({}))).unwrap();
-    forger["metadata"]["annotations"] = json!({"slicekeeper.dev/record": record("other-project")});
+    forger["metadata"]["annotations"] = json!({RECORD: record("other-project")});
     world.apply(&forger.to_string()).await;
     let marked = "
 kind: TpuNode
@@ -243,11 +243,13 @@ spec: {zone: us-east5-b, accelerator: v6e-8, capacity: {spot: {}}, labels: {slic
     if world.try_apply(marked).await.is_ok() {
         world.until_cause("tpunode/team/marked", "InvalidSpec").await;
     }
-    assert_denied(&world, "tpuslice/team/forger", "projects").await;
+    world.until_state("tpuslice/team/forger").await;
     world.reconcile("tpuslice/team/forger").await;
     world.delete("tpuslice/team/forger").await;
-    world.until_gone("tpuslice/team/forger").await;
-    assert!(world.google.calls().await.iter().all(|call| !call.write && !call.path.contains("other-project")));
+    world.until_gone_in_time("tpuslice/team/forger").await;
+    assert!(world.google.calls().await.iter().all(|call| !call.path.contains("other-project")));
+    assert!(world.google.writes().await.iter().all(|call| !call.path.contains("/nodes")));
+    assert_eq!(world.google.inventory().await, [""; 0]);
 }
 
 #[tokio::test]

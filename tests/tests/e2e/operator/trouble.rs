@@ -72,7 +72,7 @@ async fn a_name_that_is_taken_by_a_create_that_does_not_show_yet_is_not_taken_to
     world.apply(&slice("a", json!({}))).await;
     let on_its_way = world.google.wait_for_held().await;
     world.operator().kill().await;
-    world.patch("tpuslice/a", json!({"metadata": {"annotations": null}})).await;
+    world.lose_state("tpuslice/a").await;
     let taken = Rejection::Other { rpc: Rpc::AlreadyExists, message: "The resource 'a' already exists".to_owned() };
     world.google.inject(Fault::always(Effect::reject(taken)).method("POST").path("instanceGroupManagers")).await;
     world.start_operator(&["--gcp-timeout-seconds", "600"]);
@@ -84,7 +84,7 @@ async fn a_name_that_is_taken_by_a_create_that_does_not_show_yet_is_not_taken_to
 
     world.google.release(&on_its_way).await;
     world.eventually("all that it made has gone", || async { world.google.inventory().await.is_empty() }).await;
-    // Without its record, it waits for as long as any other write could take.
+    // Without its state, it waits for as long as any other write could take.
     world.google.advance("21m").await;
     world.until_gone("tpuslice/a").await;
     assert_eq!(world.google.inventory().await, [""; 0]);

@@ -125,7 +125,7 @@ async fn an_empty_pool_whose_create_fails_inside_google_is_made_anew_but_only_on
     world.google.delete(LIVE).await;
     world.reconcile(POOL).await;
     world.eventually("it has tried twice more", || async { writes(&world).await.len() == 6 }).await;
-    world.until(POOL, "has given up", |it| it.text("status.pending.remedy").contains("to 0 and back")).await;
+    world.until(POOL, "has given up", |it| it.text("status.pending.remedy").contains("rebuild-at")).await;
     world.assert_quiet().await;
     assert_eq!(writes(&world).await.len(), 6);
 }

@@ -1,5 +1,7 @@
 //! `ReservedNodePool`, its diagnosis and `slicekeeper why`, and what their tests share.
 
+mod caps;
+mod fallback;
 mod life;
 mod removal;
 mod scale_up;
@@ -43,4 +45,21 @@ async fn until_scheduled(world: &World, pod: &str) {
 async fn writes(world: &World) -> Vec<String> {
     let calls = world.google.writes().await;
     calls.iter().map(|call| format!("{} {}", call.method, call.path.rsplit('/').next().unwrap())).collect()
+}
+
+/// Applies a slice on the reservation `chips`, named `name` in Google Cloud too.
+async fn apply_slice(world: &World, name: &str, chips: u32, priority: i32) -> String {
+    let (accelerator, capacity) = (format!("tpu-v6e-{chips}"), json!({"reservation": "chips"}));
+    let spec = json!({"resourceName": name, "zone": ZONE, "accelerator": accelerator, "capacity": capacity, "priority": priority});
+    world.apply(&json!({"kind": "TpuSlice", "metadata": {"name": name}, "spec": spec}).to_string()).await[0].reference()
+}
+
+/// A world with the autoscaler and a reservation `chips` of `total`, on which each of `slices` runs with 16.
+async fn reserved(total: u32, slices: &[&str], priority: i32) -> World {
+    let world = World::builder().autoscaler().start().await;
+    world.google.add_v6e_reservation("chips", total).await;
+    for name in slices {
+        world.until_ready(&apply_slice(&world, name, 16, priority).await).await;
+    }
+    world
 }

@@ -149,7 +149,6 @@ async fn a_declined_request_is_not_sent_again_even_once_it_is_gone() {
     assert!(world.reconcile(OBJECT).await.text("status.pending.message").contains("not sent again"));
 
     world.operator().kill().await;
-    world.patch(OBJECT, json!({"metadata": {"annotations": {"slicekeeper.dev/record": null}}})).await;
     world.patch_status(OBJECT, json!(null)).await;
     world.start_operator(&[]);
     world.until_cause(OBJECT, "RequestDeclined").await;

@@ -1,6 +1,6 @@
 //! From a manifest to running VMs, and back to nothing.
 
-use slicekeeper_e2e::{Event, Quota};
+use slicekeeper_e2e::{Event, Quota, report};
 
 use super::*;
 
@@ -13,7 +13,7 @@ async fn a_plain_slice_takes_three_writes_and_leaves_nothing_behind() {
     assert_eq!(writes(&world).await.len(), 3);
     assert_eq!((slice.text("status.slices.0.state"), hosts(&slice).len()), ("ACTIVE", 4));
     assert_ne!(slice.text("status.slices.0.hosts.0.internalIp"), "");
-    let mut statuses: Vec<_> = world.history(SLICE).await.iter().map(|it| it["status"].clone()).collect();
+    let mut statuses: Vec<_> = world.history(SLICE).await.iter().map(report).collect();
     statuses.dedup();
     assert_eq!(statuses.len(), 3, "the default, Provisioning and Ready: {statuses:#?}");
     world.assert_quiet().await;

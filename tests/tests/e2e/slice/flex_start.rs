@@ -9,7 +9,7 @@ fn flex(renew: bool) -> Value {
 }
 
 #[tokio::test]
-async fn a_finished_run_is_not_bought_again_even_after_a_restore() {
+async fn a_finished_run_is_bought_again_for_rebuild_at_and_not_for_a_restore_or_an_edit() {
     // Google does not say whether the group's size falls with its VMs.
     for keeps_size in [false, true] {
         let world = World::start().await;
@@ -26,10 +26,9 @@ async fn a_finished_run_is_not_bought_again_even_after_a_restore() {
         world.assert_quiet().await;
         assert_eq!(group_writes(&world).await, ["insert"]);
 
-        edit(&world, json!({"replicas": 0})).await;
-        world.until_ready(SLICE).await;
-        edit(&world, json!({"replicas": 1})).await;
+        world.rebuild(SLICE).await;
         assert_eq!(hosts(&world.until_ready(SLICE).await).len(), 4);
+        assert_eq!(minutes_bought(&world).await, 360);
     }
 }
 

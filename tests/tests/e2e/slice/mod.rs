@@ -54,10 +54,9 @@ async fn until_rebuilt(world: &World, before: &Object) -> Object {
     world.until(SLICE, "has new VMs", |it| it.is_ready() && hosts(it) != hosts(before)).await
 }
 
-/// Takes the record and the status away while no operator runs, as a restore from Git does.
+/// Takes the status away, and the state with it, while no operator runs, as a restore from Git does.
 async fn restore(world: &World) {
     world.operator().kill().await;
-    world.patch(SLICE, json!({"metadata": {"annotations": {"slicekeeper.dev/record": null}}})).await;
     world.patch_status(SLICE, json!(null)).await;
     world.start_operator(&[]);
 }

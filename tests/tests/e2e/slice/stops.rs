@@ -42,9 +42,8 @@ async fn a_vm_that_shuts_down_is_reported_and_left_alone_until_the_remedy_is_fol
         world.until_cause(SLICE, "Stopped").await;
         assert_eq!(group_writes(&world).await, ["insert"]);
 
-        edit(&world, json!({"replicas": 0})).await;
-        world.until_ready(SLICE).await;
-        edit(&world, json!({"replicas": 1})).await;
+        assert!(slice.text("status.pending.remedy").contains("rebuild-at"), "{slice:?}");
+        world.rebuild(SLICE).await;
         until_rebuilt(&world, &before).await;
     }
 }

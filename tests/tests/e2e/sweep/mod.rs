@@ -3,7 +3,7 @@
 
 mod two_faults;
 
-use slicekeeper_e2e::{Effect, Fault, Object, Value, World, ZONE, json};
+use slicekeeper_e2e::{Effect, Fault, Object, Value, World, ZONE, has_no_open_write, json};
 
 /// What happens once Google has carried a write out, and before it answers. The answer is then lost.
 #[derive(Clone, Copy)]
@@ -17,7 +17,6 @@ enum Incident {
 /// Kills the operator, and leaves the object as a restore from Git would.
 async fn stop_and_wipe(world: &World, object: &str) {
     world.operator().kill().await;
-    world.patch(object, json!({"metadata": {"annotations": {"slicekeeper.dev/record": null}}})).await;
     world.patch_status(object, Value::Null).await;
 }
 
@@ -58,7 +57,7 @@ impl Life {
             Incident::Die => drop(world.restart_operator(&[]).await),
             Incident::Restore => {
                 stop_and_wipe(world, &self.object).await;
-                // For twice this time, an object that has lost its record does not go.
+                // For twice this time, an object that has lost its state does not go.
                 world.start_operator(&["--gcp-timeout-seconds", "5"]);
             }
             Incident::ApiServerRestart => world.stop_api_server().await,
@@ -71,10 +70,8 @@ impl Life {
 
     /// What tells each of its resources from another of the same name, once no write is open.
     async fn settled(&self) -> Vec<[Value; 3]> {
-        let is_settled = |it: &Object| {
-            let has_writes_open = it["metadata"]["annotations"].to_string().contains("requestId");
-            it.is_ready() && it.condition("UpToDate")["status"] != "False" && !has_writes_open
-        };
+        let is_settled =
+            |it: &Object| it.is_ready() && it.condition("UpToDate")["status"] != "False" && has_no_open_write(it);
         self.world.until(&self.object, "has settled", is_settled).await;
         let resources = self.world.google.list(self.collection).await;
         resources.iter().map(|it| ["id", "createTime", "instanceGroupUrls"].map(|field| it[field].clone())).collect()

@@ -1,4 +1,4 @@
-//! A lost record and a second fault together, which the sweep's one fault in a step does not reach.
+//! A lost state and a second fault together, which the sweep's one fault in a step does not reach.
 
 use slicekeeper_e2e::{Effect, Fault, World, json};
 

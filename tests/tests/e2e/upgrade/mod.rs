@@ -8,11 +8,10 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde::Deserialize;
-use slicekeeper_e2e::{Event, Object, Value, World, ZONE, json};
+use slicekeeper_e2e::{Event, Object, RECORD, Value, World, ZONE, json};
 
 const CALLS: &str = include_str!("0.1.0/google.jsonl");
 const OBJECTS: &str = include_str!("0.1.0/objects.jsonl");
-const RECORD: &str = "slicekeeper.dev/record";
 const WAITING: &str = "tpuslice/ml/before-fallback";
 
 #[derive(Deserialize)]
@@ -80,6 +79,10 @@ async fn an_upgrade_only_finishes_the_repairs_that_had_begun_and_leaks_nothing()
     }
     for _ in 0..2 {
         reconcile_all(&world, &objects).await;
+    }
+    for object in &objects {
+        assert!(object["metadata"]["annotations"][RECORD].is_string(), "{object:?}");
+        assert_eq!(world.until_state(&object.reference()).await["version"], 2);
     }
     let mut writes: Vec<_> = world.google.writes().await.split_off(replayed);
     writes.retain(|call| !is_of_the_installation(&format!("{} {}", call.path, call.body["name"])));
@@ -155,13 +158,13 @@ fn stretch(value: &mut Value, number: u32, time: &str) {
 }
 
 #[tokio::test]
-async fn no_number_or_time_in_a_record_stops_the_operator() {
+async fn no_number_or_time_in_a_record_or_a_state_stops_the_operator() {
     let every_field: Value =
         serde_json::from_str(include_str!("../../../../crates/plan/src/kinds/stored_records.json")).unwrap();
-    let (world, objects) = as_released().await;
-    world.start_operator(&[]);
 
     for (number, time) in [(u32::MAX, Timestamp::MAX), (0, Timestamp::MIN)] {
+        // The annotation is read only once, so each round needs objects that are not migrated yet.
+        let (world, objects) = as_released().await;
         for object in &objects {
             let mut record: Value =
                 serde_json::from_str(object["metadata"]["annotations"][RECORD].as_str().unwrap()).unwrap();
@@ -170,6 +173,20 @@ async fn no_number_or_time_in_a_record_stops_the_operator() {
             record["version"] = 1.into();
             world.patch(&object.reference(), json!({"metadata": {"annotations": {RECORD: record.to_string()}}})).await;
         }
+        world.start_operator(&[]);
+        reconcile_all(&world, &objects).await;
+
+        let mut states = Vec::new();
+        for object in &objects {
+            states.push(world.until_state(&object.reference()).await);
+        }
+        world.operator().kill().await;
+        for (object, mut state) in objects.iter().zip(states) {
+            stretch(&mut state, number, &time.to_string());
+            state["version"] = 2.into();
+            world.put_state(&object.reference(), &state).await;
+        }
+        world.start_operator(&[]);
         reconcile_all(&world, &objects).await;
     }
 }
