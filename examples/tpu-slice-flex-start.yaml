@@ -1,4 +1,5 @@
 # One run of six hours, in whichever zone of the region Google has room first, with VMs of known names.
+# For another run, give the annotation slicekeeper.dev/rebuild-at a new value.
 apiVersion: slicekeeper.dev/v1alpha1
 kind: TpuSlice
 metadata:
