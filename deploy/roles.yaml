@@ -41,7 +41,7 @@ rules:
   resources: [tpuslices, reservednodepools, tpunodes]
   verbs: [create, update, patch, delete, deletecollection]
 - apiGroups: [slicekeeper.dev]
-  resources: [tpuslices/scale, reservednodepools/scale]
+  resources: [tpuslices/scale, reservednodepools/scale, tpunodes/scale]
   verbs: [get, update, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

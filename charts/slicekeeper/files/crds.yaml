@@ -505,6 +505,11 @@ spec:
               operationalMode:
                 description: "Who repairs and maintains the hosts: ALL_CAPACITY means that you do."
                 type: string
+              operatorState:
+                description: >-
+                  What the operator has to remember and Google Cloud cannot hold. It is no
+                  report, and its format may change.
+                type: string
               ownerProject:
                 description: The project that owns the reservation, where that is another one.
                 type: string
@@ -936,8 +941,9 @@ spec:
                 type: string
               fallback:
                 description: >-
-                  Other zones or ways to buy, tried in order while the slice gets no hardware.
-                  Two are never paid for at once, and a running slice is never moved.
+                  Other zones or ways to buy, tried in order while a replica gets no hardware.
+                  Two are never paid for at once, and running hardware is moved only by
+                  `slicekeeper.dev/rebuild-at`.
                 items:
                   properties:
                     after:
@@ -1648,6 +1654,9 @@ spec:
                       type: string
                   type: object
                 type: array
+              lastHandledRebuildAt:
+                description: The last value of the `slicekeeper.dev/rebuild-at` annotation that was taken in.
+                type: string
               lastHandledReconcileAt:
                 description: >-
                   The last value of the `slicekeeper.dev/reconcile-at` annotation that was acted
@@ -1659,6 +1668,11 @@ spec:
                   seen the object.
                 format: int64
                 type: integer
+              operatorState:
+                description: >-
+                  What the operator has to remember and Google Cloud cannot hold. It is no
+                  report, and its format may change.
+                type: string
               ownership:
                 description: What the object has in Google Cloud, and whom it succeeded.
                 properties:
@@ -1732,7 +1746,7 @@ spec:
                 description: The project that holds the slices.
                 type: string
               queuePosition:
-                description: The place in the reservation's queue; 1 is next.
+                description: The place in the reservation's queue; 1 is next. Only the first ten have it.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -2092,6 +2106,145 @@ spec:
                 - Delete
                 - Retain
                 type: string
+              fallback:
+                description: >-
+                  Other zones or ways to buy, tried in order while a replica gets no hardware.
+                  Two are never paid for at once, and running hardware is moved only by
+                  `slicekeeper.dev/rebuild-at`.
+                items:
+                  properties:
+                    after:
+                      description: How long the choice before this one may wait, such as `30m`.
+                      maxLength: 32
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          write whole days, hours, minutes and seconds, largest first, such as 90s, 30m,
+                          1h30m or 7d
+                        rule: self.matches(r'^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?)$')
+                    capacity:
+                      description: "The way to buy to try. Default: the spec's."
+                      properties:
+                        anyReservation:
+                          description: "TpuNode only: use any reservation that matches. Write `anyReservation: {}`."
+                          type: object
+                        flexStart:
+                          description: Wait in Google's queue, then run for a limited time.
+                          properties:
+                            maxRunDuration:
+                              description: >-
+                                How long the VMs run before Google deletes them, such as `6h`; at most `7d`.
+                                Required on a TpuSlice.
+                              maxLength: 32
+                              minLength: 1
+                              type: string
+                              x-kubernetes-validations:
+                              - message: >-
+                                  write whole days, hours, minutes and seconds, largest first, such as 90s, 30m,
+                                  1h30m or 7d
+                                rule: self.matches(r'^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?)$')
+                            renew:
+                              description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again. Not for a ReservedNodePool."
+                              type: boolean
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .renew
+                            message: "the autoscaler asks for nodes whenever pods wait: remove renew"
+                            rule: "!has(self.renew)"
+                        onDemand:
+                          description: "Pay on-demand prices. Write `onDemand: {}`."
+                          type: object
+                        preemptible:
+                          description: "TpuNode only: a preemptible node, which runs for 24 hours at most. Write `preemptible: {}`."
+                          type: object
+                        reservation:
+                          description: "Use a reservation by its name in Google Cloud: `NAME` or `projects/OWNER/reservations/NAME`, optionally followed by `/reservationBlocks/BLOCK` and `/reservationSubBlocks/SUB_BLOCK`."
+                          maxLength: 512
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              write NAME or projects/OWNER/reservations/NAME, optionally followed by
+                              /reservationBlocks/BLOCK and /reservationSubBlocks/SUB_BLOCK
+                            rule: >-
+                              self.matches(r'^((projects/[a-z0-9][-a-z0-9.:]*/reservations/)?[a-z]([-a-z0-9]*[a-z0-9])?(/reservationBlocks/[-a-z0-9]+(/reservationSubBlocks/[-a-z0-9]+)?)?)$')
+                        reservationRef:
+                          description: Use the reservation that a CapacityReservation object makes or tracks.
+                          properties:
+                            block:
+                              description: Use only this block of the reservation.
+                              maxLength: 128
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write the name that the reservation's status shows, with no path before it
+                                rule: self.matches(r'^([a-z0-9][-a-z0-9]*)$')
+                            name:
+                              description: The name of the CapacityReservation.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: >-
+                                  use lower-case letters, digits, hyphens and dots; start and end with a letter
+                                  or digit
+                                rule: >-
+                                  self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                            namespace:
+                              description: "Its namespace. Default: this object's. Another namespace needs a CapacityPolicy that grants the reservation."
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write the name of a namespace, in lower-case letters, digits and hyphens
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                            placement:
+                              description: "`HealthySubBlock` gives each replica a healthy sub-block with room, in an All Capacity reservation."
+                              enum:
+                              - HealthySubBlock
+                              type: string
+                            subBlock:
+                              description: Use only this sub-block of `block`.
+                              maxLength: 128
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write the name that the reservation's status shows, with no path before it
+                                rule: self.matches(r'^([a-z0-9][-a-z0-9]*)$')
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .subBlock
+                            message: "subBlock needs block: set block too, or remove subBlock"
+                            rule: "!has(self.subBlock) || has(self.block)"
+                          - fieldPath: .placement
+                            message: "subBlock and placement exclude each other: remove one"
+                            rule: "!(has(self.subBlock) && has(self.placement))"
+                        spot:
+                          description: "Spot VMs, which Google can take back at any time. Write `spot: {}`."
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "set exactly one of reservationRef: {name: NAME}, reservation: NAME, spot: {}, flexStart: {} and onDemand: {}; a TpuNode also takes anyReservation: {} or preemptible: {}"
+                        rule: "(has(self.reservationRef) ? 1 : 0) + (has(self.reservation) ? 1 : 0) + (has(self.spot) ? 1 : 0) + (has(self.flexStart) ? 1 : 0) + (has(self.onDemand) ? 1 : 0) + (has(self.anyReservation) ? 1 : 0) + (has(self.preemptible) ? 1 : 0) == 1"
+                      - fieldPath: .anyReservation
+                        message: "only a TpuNode takes anyReservation: name one with reservationRef or reservation"
+                        rule: "!has(self.anyReservation)"
+                      - fieldPath: .preemptible
+                        message: "only a TpuNode takes preemptible: write spot: {}"
+                        rule: "!has(self.preemptible)"
+                    zone:
+                      description: "The zone to try. Default: the spec's."
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a zone, such as us-east5-b
+                        rule: self.matches(r'^([a-z]+(-[a-z]+)+[0-9]+-[a-z][a-z0-9]*)$')
+                  required:
+                  - after
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set zone, capacity or both
+                    rule: has(self.zone) || has(self.capacity)
+                maxItems: 16
+                type: array
               machineType:
                 description: "The machine type. Default: the usual one for the accelerator. Together with `topology`, it describes hardware that is newer than slicekeeper's catalog."
                 maxLength: 63
@@ -2422,6 +2575,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastHandledRebuildAt:
+                description: The last value of the `slicekeeper.dev/rebuild-at` annotation that was taken in.
+                type: string
               lastHandledReconcileAt:
                 description: >-
                   The last value of the `slicekeeper.dev/reconcile-at` annotation that was acted
@@ -2453,6 +2609,11 @@ spec:
                   seen the object.
                 format: int64
                 type: integer
+              operatorState:
+                description: >-
+                  What the operator has to remember and Google Cloud cannot hold. It is no
+                  report, and its format may change.
+                type: string
               ownership:
                 description: What the object has in Google Cloud, and whom it succeeded.
                 properties:
@@ -2529,6 +2690,13 @@ spec:
                     block:
                       description: The reservation block that it is placed on.
                       type: string
+                    fallback:
+                      description: >-
+                        The index of the `fallback` entry in use. Absent on the spec's own zone and
+                        capacity.
+                      format: int32
+                      minimum: 0.0
+                      type: integer
                     name:
                       description: The name of the GKE node pool.
                       type: string
@@ -2567,7 +2735,7 @@ spec:
                 description: The project that holds the cluster.
                 type: string
               queuePosition:
-                description: The place in the reservation's queue; 1 is next.
+                description: The place in the reservation's queue; 1 is next. Only the first ten have it.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -2899,6 +3067,135 @@ spec:
               externalIp:
                 description: "Give each worker a public address. Default: true."
                 type: boolean
+              fallback:
+                description: >-
+                  Other zones or ways to buy, tried in order while a replica gets no hardware.
+                  Two are never paid for at once, and running hardware is moved only by
+                  `slicekeeper.dev/rebuild-at`.
+                items:
+                  properties:
+                    after:
+                      description: How long the choice before this one may wait, such as `30m`.
+                      maxLength: 32
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          write whole days, hours, minutes and seconds, largest first, such as 90s, 30m,
+                          1h30m or 7d
+                        rule: self.matches(r'^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?)$')
+                    capacity:
+                      description: "The way to buy to try. Default: the spec's."
+                      properties:
+                        anyReservation:
+                          description: "TpuNode only: use any reservation that matches. Write `anyReservation: {}`."
+                          type: object
+                        flexStart:
+                          description: Wait in Google's queue, then run for a limited time.
+                          properties:
+                            maxRunDuration:
+                              description: >-
+                                How long the VMs run before Google deletes them, such as `6h`; at most `7d`.
+                                Required on a TpuSlice.
+                              maxLength: 32
+                              minLength: 1
+                              type: string
+                              x-kubernetes-validations:
+                              - message: >-
+                                  write whole days, hours, minutes and seconds, largest first, such as 90s, 30m,
+                                  1h30m or 7d
+                                rule: self.matches(r'^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,8}s)?)$')
+                            renew:
+                              description: "Ask for another run when one ends. Default: false, so that a finished run is reported and not bought again. Not for a ReservedNodePool."
+                              type: boolean
+                          type: object
+                        onDemand:
+                          description: "Pay on-demand prices. Write `onDemand: {}`."
+                          type: object
+                        preemptible:
+                          description: "TpuNode only: a preemptible node, which runs for 24 hours at most. Write `preemptible: {}`."
+                          type: object
+                        reservation:
+                          description: "Use a reservation by its name in Google Cloud: `NAME` or `projects/OWNER/reservations/NAME`, optionally followed by `/reservationBlocks/BLOCK` and `/reservationSubBlocks/SUB_BLOCK`."
+                          maxLength: 512
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              write NAME or projects/OWNER/reservations/NAME, optionally followed by
+                              /reservationBlocks/BLOCK and /reservationSubBlocks/SUB_BLOCK
+                            rule: >-
+                              self.matches(r'^((projects/[a-z0-9][-a-z0-9.:]*/reservations/)?[a-z]([-a-z0-9]*[a-z0-9])?(/reservationBlocks/[-a-z0-9]+(/reservationSubBlocks/[-a-z0-9]+)?)?)$')
+                        reservationRef:
+                          description: Use the reservation that a CapacityReservation object makes or tracks.
+                          properties:
+                            block:
+                              description: Use only this block of the reservation.
+                              maxLength: 128
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write the name that the reservation's status shows, with no path before it
+                                rule: self.matches(r'^([a-z0-9][-a-z0-9]*)$')
+                            name:
+                              description: The name of the CapacityReservation.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: >-
+                                  use lower-case letters, digits, hyphens and dots; start and end with a letter
+                                  or digit
+                                rule: >-
+                                  self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                            namespace:
+                              description: "Its namespace. Default: this object's. Another namespace needs a CapacityPolicy that grants the reservation."
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write the name of a namespace, in lower-case letters, digits and hyphens
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                            placement:
+                              description: "`HealthySubBlock` gives each replica a healthy sub-block with room, in an All Capacity reservation."
+                              enum:
+                              - HealthySubBlock
+                              type: string
+                            subBlock:
+                              description: Use only this sub-block of `block`.
+                              maxLength: 128
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write the name that the reservation's status shows, with no path before it
+                                rule: self.matches(r'^([a-z0-9][-a-z0-9]*)$')
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .subBlock
+                            message: "subBlock needs block: set block too, or remove subBlock"
+                            rule: "!has(self.subBlock) || has(self.block)"
+                          - fieldPath: .placement
+                            message: "subBlock and placement exclude each other: remove one"
+                            rule: "!(has(self.subBlock) && has(self.placement))"
+                        spot:
+                          description: "Spot VMs, which Google can take back at any time. Write `spot: {}`."
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "set exactly one of reservationRef: {name: NAME}, reservation: NAME, spot: {}, flexStart: {} and onDemand: {}; a TpuNode also takes anyReservation: {} or preemptible: {}"
+                        rule: "(has(self.reservationRef) ? 1 : 0) + (has(self.reservation) ? 1 : 0) + (has(self.spot) ? 1 : 0) + (has(self.flexStart) ? 1 : 0) + (has(self.onDemand) ? 1 : 0) + (has(self.anyReservation) ? 1 : 0) + (has(self.preemptible) ? 1 : 0) == 1"
+                    zone:
+                      description: "The zone to try. Default: the spec's."
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a zone, such as us-east5-b
+                        rule: self.matches(r'^([a-z]+(-[a-z]+)+[0-9]+-[a-z][a-z0-9]*)$')
+                  required:
+                  - after
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set zone, capacity or both
+                    rule: has(self.zone) || has(self.capacity)
+                maxItems: 16
+                type: array
               labels:
                 additionalProperties:
                   maxLength: 63
@@ -3077,6 +3374,15 @@ spec:
                     - None
                     type: string
                 type: object
+              replicas:
+                default: 1
+                description: >-
+                  The number of nodes, or of queued resources, each granted and repaired by
+                  itself. 0 frees the hardware, and the highest index is removed first.
+                format: int32
+                maximum: 1000.0
+                minimum: 0.0
+                type: integer
               reservationBound:
                 description: "Whether the named reservation was made in calendar mode, which Google must be told. Default: found out from the reservation; set it where that cannot be read."
                 type: boolean
@@ -3272,6 +3578,9 @@ spec:
               healthDescription:
                 description: What is unhealthy, in Google's words.
                 type: string
+              lastHandledRebuildAt:
+                description: The last value of the `slicekeeper.dev/rebuild-at` annotation that was taken in.
+                type: string
               lastHandledReconcileAt:
                 description: >-
                   The last value of the `slicekeeper.dev/reconcile-at` annotation that was acted
@@ -3318,6 +3627,11 @@ spec:
                   seen the object.
                 format: int64
                 type: integer
+              operatorState:
+                description: >-
+                  What the operator has to remember and Google Cloud cannot hold. It is no
+                  report, and its format may change.
+                type: string
               ownership:
                 description: What the object has in Google Cloud, and whom it succeeded.
                 properties:
@@ -3391,13 +3705,18 @@ spec:
                 description: The project that holds the node.
                 type: string
               queuePosition:
-                description: The place in the reservation's queue; 1 is next.
+                description: The place in the reservation's queue; 1 is next. Only the first ten have it.
                 format: int32
                 minimum: 0.0
                 type: integer
               queuedState:
                 description: Google's state of the queued resource, such as WAITING_FOR_RESOURCES.
                 type: string
+              readyReplicas:
+                description: The replicas that are usable.
+                format: int32
+                minimum: 0.0
+                type: integer
               repair:
                 description: The replacements so far.
                 properties:
@@ -3411,6 +3730,11 @@ spec:
                     format: date-time
                     type: string
                 type: object
+              replicas:
+                description: The replicas that exist or have been asked for.
+                format: int32
+                minimum: 0.0
+                type: integer
               reservation:
                 description: The reservation in use, as `projects/OWNER/reservations/NAME`.
                 type: string
@@ -3482,6 +3806,9 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -3719,6 +4046,11 @@ spec:
                   seen the object.
                 format: int64
                 type: integer
+              operatorState:
+                description: >-
+                  What the operator has to remember and Google Cloud cannot hold. It is no
+                  report, and its format may change.
+                type: string
               ownership:
                 description: What the object has in Google Cloud, and whom it succeeded.
                 properties:
@@ -4031,6 +4363,11 @@ spec:
               operation:
                 description: The name of Google's operation for the report.
                 type: string
+              operatorState:
+                description: >-
+                  What the operator has to remember and Google Cloud cannot hold. It is no
+                  report, and its format may change.
+                type: string
               ownership:
                 description: What the object has in Google Cloud, and whom it succeeded.
                 properties:
@@ -4214,8 +4551,8 @@ spec:
                 properties:
                   chips:
                     description: >-
-                      The most chips and GPUs that a namespace may ask for. Pools count at their
-                      maximum.
+                      The most chips and GPUs that a namespace may have. Pools count at their
+                      maximum, and so does what it left running.
                     format: int32
                     maximum: 1000000000.0
                     minimum: 0.0
@@ -4234,6 +4571,15 @@ spec:
                     maximum: 1000000000.0
                     minimum: -1000000000.0
                     type: integer
+                  released:
+                    description: >-
+                      What the namespace left in Google Cloud that no longer counts against these
+                      limits, by name or path.
+                    items:
+                      maxLength: 512
+                      type: string
+                    maxItems: 1000
+                    type: array
                 type: object
               namespaceSelector:
                 description: >-

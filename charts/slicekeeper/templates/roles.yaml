@@ -22,7 +22,7 @@ rules:
   resources: [tpuslices, reservednodepools, tpunodes]
   verbs: {{ $write }}
 - apiGroups: [slicekeeper.dev]
-  resources: [tpuslices/scale, reservednodepools/scale]
+  resources: [tpuslices/scale, reservednodepools/scale, tpunodes/scale]
   verbs: [get, update, patch]
 ---
 {{ include "slicekeeper.clusterRole" "slicekeeper-buyer" }}

@@ -30,9 +30,9 @@ fn main() -> Result<()> {
     let mut times = Vec::new();
     for _ in 0..RUNS {
         let began = Instant::now();
-        let planned = black_box(plan(&input, &cache, &cache)).ok_or("the pass did not decide")?;
+        let planned = black_box(plan(&input, &cache, &cache)).ok_or("the reconcile did not decide")?;
         times.push(began.elapsed());
-        let stored = planned.stored.to_annotation()?;
+        let stored = planned.stored.to_text()?;
         if !(1..=CUBES).all(|cube| stored.contains(&format!("cube-{cube:04}"))) {
             return Err("not every cube has a slice".into());
         }

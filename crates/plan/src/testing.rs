@@ -34,3 +34,10 @@ pub(crate) fn reconcile<K: Reconciler>(object: &K, cache: &Snapshot) -> Plan<K> 
     let installation = installation();
     plan(&Input::new(object, &installation, now()).unwrap(), cache, cache).unwrap()
 }
+
+/// The status as the controller stores it, with the state in it.
+pub(crate) fn stored_status<K: Reconciler>(plan: &Plan<K>) -> Option<K::Status> {
+    let mut status = plan.status.clone();
+    K::summary_mut(&mut status).operator_state = Some(plan.stored.to_text().unwrap());
+    Some(status)
+}

@@ -82,14 +82,14 @@ fn plan_all(entries: &[Entry], installation: &Installation, namespace: &str) -> 
     let reservations = objects.filter(|object| object.kind == Kind::CapacityReservation);
     let reservations =
         reservations.filter_map(|object| serde_json::from_value::<CapacityReservation>(object.json.clone()).ok());
-    let world = Snapshot { reservations: reservations.collect(), offline: true, ..Snapshot::default() };
+    let cache = Snapshot { reservations: reservations.collect(), offline: true, ..Snapshot::default() };
 
     let mut seen = HashMap::new();
     let report = |entry: &Entry| {
         let finding = match &entry.object {
             Err(problems) => Err(problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")),
             Ok(object) => {
-                let mut planner = Planner { object, installation, world: &world, result: Ok(Planned::default()) };
+                let mut planner = Planner { object, installation, cache: &cache, result: Ok(Planned::default()) };
                 kinds::each(&mut planner);
                 planner.result.map_err(|error| format!("{}: {error}", entry.location))
             }
@@ -113,7 +113,7 @@ fn plan_all(entries: &[Entry], installation: &Installation, namespace: &str) -> 
 struct Planner<'a> {
     object: &'a Object,
     installation: &'a Installation,
-    world: &'a Snapshot,
+    cache: &'a Snapshot,
     /// Stays empty for a `CapacityPolicy`, which has nothing to plan.
     result: Result<Planned, String>,
 }
@@ -135,7 +135,7 @@ impl Planner<'_> {
         (object.meta_mut().annotations, object.meta_mut().deletion_timestamp) = (None, None);
 
         let planned =
-            dry_run(&object, self.installation, self.world.clone(), slicekeeper_gcp::Environment::system().now());
+            dry_run(&object, self.installation, self.cache.clone(), slicekeeper_gcp::Environment::system().now());
         let (mut plan, writes) = planned.map_err(|Blocker { message, .. }| message)?;
         let mut status = serde_json::to_value(&plan.status).map_err(|error| error.to_string())?;
         let summary = K::summary_mut(&mut plan.status);

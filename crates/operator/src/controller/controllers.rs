@@ -127,7 +127,7 @@ fn control<K: Reconciler>(
     let objects = store.clone();
     let reconcile = move |object: Arc<DeserializeGuard<K>>, controller: Arc<Controller>| {
         let (key, objects) = (key_of(&object), objects.clone());
-        let span = tracing::info_span!("pass", object = %key);
+        let span = tracing::info_span!("reconcile", object = %key);
         async move {
             controller.wake_after(&key, None);
             let result = reconcile::run(&controller, &key, &object, &objects).await;

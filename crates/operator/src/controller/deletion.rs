@@ -68,12 +68,12 @@ pub(super) fn unknown_writes_until<K: Reconciler>(
 }
 
 fn unread(error: &kube::Error) -> Blocker {
-    let doubt = "cannot tell whether the object goes only because its CRD does";
+    let problem = "cannot tell whether the object goes only because its CRD does";
     match error {
         kube::Error::Api(status) if status.code == 403 => {
-            Blocker::new(Cause::PermissionDenied, format!("{doubt}: {}", status.message))
+            Blocker::new(Cause::PermissionDenied, format!("{problem}: {}", status.message))
                 .remedy("apply this release's RBAC, which lets the operator get its own CRDs")
         }
-        _ => Blocker::new(Cause::Transient, format!("{doubt}: the API server does not answer")),
+        _ => Blocker::new(Cause::Transient, format!("{problem}: the API server does not answer")),
     }
 }

@@ -55,3 +55,20 @@ pub(super) async fn repeat(controller: Arc<Controller>) {
         controller.search_again();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_searches_once_a_round_and_after_a_change_of_its_state_that_is_not_ours() {
+        let mut searched = Searched::default();
+        assert!(searched.is_due(Some("first"), 0));
+        searched.done(0);
+        searched.wrote(Some("ours"));
+        assert!(!searched.is_due(Some("ours"), 0));
+        assert!(searched.is_due(Some("ours"), 1));
+        searched.done(1);
+        assert!(searched.is_due(Some("restored"), 1) && searched.is_due(Some("restored"), 1));
+    }
+}

@@ -118,7 +118,7 @@ impl Sent {
     }
 
     /// Looks for the write's operation, until it turns up or the write can no longer be on its way. Meanwhile a reconcile
-    /// may send it again, which ends the doubt sooner.
+    /// may send it again, which settles its outcome sooner.
     async fn search(&self) -> Option<Operation> {
         let observer = &self.controller.observer;
         let sent = self.intent.at.min(observer.now());

@@ -164,3 +164,53 @@ fn longest_pause(cause: Cause) -> Duration {
         _ => 60,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use slicekeeper_wire::Write;
+
+    use super::*;
+
+    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
+    fn intent(request_id: u128) -> Intent {
+        let target = "projects/demo-project/zones/us-east5-b/instanceGroupManagers/a".parse().unwrap();
+        Intent::new(&Write::delete(&target), uuid::Uuid::from_u128(request_id), NOW)
+    }
+
+    fn finish(writes: &mut Writes, request_id: u128, result: Result<(), ApiError>) -> Option<Failure> {
+        writes.start(&intent(request_id));
+        writes.finish(&intent(request_id), result, NOW, &Environment::new(|| NOW, 1));
+        writes.operations(&[], false).0.failures.into_values().next()
+    }
+
+    #[test]
+    fn a_stored_write_of_an_earlier_process_is_unknown_and_is_looked_up_once() {
+        let (mut writes, mut stored) = (Writes::default(), vec![intent(1)]);
+        let (operations, to_look_up) = writes.operations(&stored, false);
+        assert_eq!((operations.unknown.len(), &to_look_up), (1, &stored));
+        assert_eq!(writes.operations(&stored, false).1, []);
+
+        assert!(writes.take_up(&intent(1)) && !writes.take_up(&intent(1)));
+        writes.drop_settled(&mut stored);
+        assert_eq!(writes.operations(&stored, false).0.running.len(), 1);
+        writes.expire(&intent(1));
+        writes.drop_settled(&mut stored);
+        assert_eq!(stored, []);
+    }
+
+    #[test]
+    fn failures_back_off_until_one_write_succeeds_or_someone_asks_for_a_retry() {
+        let mut writes = Writes::default();
+        let failures: Vec<_> = (0..4).filter_map(|id| finish(&mut writes, id, Err(ApiError::new("no")))).collect();
+        assert!(failures[3].attempts == 4 && failures[3].retry_at > failures[0].retry_at && failures[0].retry_at > NOW);
+        assert!(writes.operations(&[], true).0.failures.values().all(|failure| failure.retry_at < NOW));
+        assert!(finish(&mut writes, 4, Ok(())).is_none());
+    }
+
+    #[test]
+    fn a_write_that_succeeds_again_and_again_counts_as_failing() {
+        let mut writes = Writes::default();
+        assert_eq!([0, 1, 2].map(|id| finish(&mut writes, id, Ok(())).is_some()), [false, false, true]);
+    }
+}

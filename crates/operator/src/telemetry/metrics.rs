@@ -53,7 +53,7 @@ impl Metrics {
             "Time that calls waited for our own rate limits",
             throttled.clone(),
         );
-        registry.register("passes", "Passes over objects", passes.clone());
+        registry.register("passes", "Reconciles of objects", passes.clone());
         registry.register("repairs", "Outages for which slicekeeper began to rebuild hardware", repairs.clone());
         registry.register("time_to_ready_seconds", "How long an object was not Ready", time_to_ready.clone());
         registry.register_collector(Box::new(gauges.clone()));

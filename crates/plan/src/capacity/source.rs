@@ -28,24 +28,24 @@ pub enum Source {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Binding {
     /// In its shortest spelling.
-    pub path: ReservationPath,
-    pub placement: Option<Placement>,
-    pub referenced: Option<Referenced>,
+    pub(crate) path: ReservationPath,
+    pub(crate) placement: Option<Placement>,
+    pub(crate) referenced: Option<Referenced>,
 }
 
 /// The `CapacityReservation` that a `reservationRef` names.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Referenced {
-    pub key: ObjectKey,
-    pub zone: Zone,
+    pub(crate) key: ObjectKey,
+    pub(crate) zone: Zone,
     /// What that object waits for, which explains a reservation that does not exist yet.
-    pub pending: Option<Pending>,
+    pub(crate) pending: Option<Pending>,
     /// What it holds, or will.
-    pub chips: Option<u32>,
+    pub(crate) chips: Option<u32>,
     /// Bought in calendar mode.
-    pub calendar: bool,
+    pub(crate) calendar: bool,
     /// The object brings the reservation into being, and does not merely track it.
-    pub makes_it: bool,
+    pub(crate) makes_it: bool,
 }
 
 impl Source {

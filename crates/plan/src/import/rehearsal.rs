@@ -8,7 +8,7 @@ use crate::installation::Installation;
 use crate::reconcile::{Input, Reconciler, Snapshot, plan};
 
 /// One reconcile adopts, and the next acts on what was adopted.
-const PASSES: usize = 2;
+const RECONCILES: usize = 2;
 
 /// The manifest in its tidy form, or why it would be refused. One that would change anything is suspended.
 pub(super) fn rehearse<K: Reconciler>(
@@ -21,7 +21,7 @@ pub(super) fn rehearse<K: Reconciler>(
     let object: K = serde_json::from_value(admit::<K>(draft, notes)?).map_err(|error| error.to_string())?;
     let mut manifest = serde_json::to_value(&object).map_err(|error| error.to_string())?;
     let mut input = Input::new(&object, installation, now).map_err(|blocker| blocker.message)?;
-    for _ in 0..PASSES {
+    for _ in 0..RECONCILES {
         let Some(mut plan) = plan(&input, cloud, cloud) else { break };
         let refusal = K::summary_mut(&mut plan.status).pending.take().filter(|pending| pending.cause.needs_edit());
         match (refusal, plan.steps.first()) {

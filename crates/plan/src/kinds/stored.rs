@@ -1,5 +1,5 @@
-//! What format version 1 stores, in objects and in the cloud. Every later release has to read and write the same, so
-//! a failure here calls for a migration, and never for a new expectation.
+//! What releases have stored, in objects and in the cloud. Every later release has to read it, so a failure here calls
+//! for a migration, and never for a new expectation.
 
 use serde_json::{Value, json};
 use slicekeeper_api::{
@@ -9,40 +9,75 @@ use slicekeeper_api::{
 use crate::reconcile::{Reconciler, Snapshot, StoredState, dry_run};
 use crate::testing::{installation, now, object};
 
-const RECORDS: &str = include_str!("stored_records.json");
 const CONSUMER: &str = "{resourceName: a, zone: us-east5-b, accelerator: tpu7x-2x2x2, capacity: {reservation: r}}";
+const RESERVATION: &str = "{zone: us-east5-b, existing: {name: r}}";
+const MAINTENANCE: &str = "{reservationRef: {name: r}, notAfter: '2027-01-01T00:00:00Z'}";
+const REPORT: &str = "{reservationRef: {name: r}, notAfter: '2027-01-01T00:00:00Z', instance: a, instanceId: '1', behavior: Performance}";
 
-fn read<K: Reconciler>(spec: &str, stored: &Value) -> Value {
-    let mut object: K = object("a", spec);
-    object.meta_mut().annotations = Some([(names::RECORD_ANNOTATION.to_owned(), stored.to_string())].into());
-    json!(StoredState::<K::State>::stored_in(&object).unwrap())
+fn stored<K: Reconciler>(file: &str) -> Value {
+    serde_json::from_str::<Value>(file).unwrap()[K::KIND.to_string()].take()
 }
 
-fn stored(kind: &str) -> Value {
-    serde_json::from_str::<Value>(RECORDS).unwrap()[kind].take()
+fn version_1<K: Reconciler>() -> Value {
+    stored::<K>(include_str!("stored_v1.json"))
+}
+
+fn read<K: Reconciler>(spec: &str, annotation: &Value, status: Value) -> Value {
+    let mut object = json!(object::<K>("a", spec));
+    object["metadata"]["annotations"] = json!({names::RECORD_ANNOTATION: annotation.to_string()});
+    (object["metadata"]["uid"], object["status"]) = (json!("uid-1"), status);
+    json!(StoredState::of(&serde_json::from_value::<K>(object).unwrap()).unwrap())
+}
+
+/// What release 0.1.0 reported beside the annotation, for a consumer that was under repair.
+fn reported() -> Value {
+    json!({
+        "project": "demo-project", "phase": "Degraded", "zone": "us-east5-b", "grantedBuild": "0a1b",
+        "reservation": "projects/demo-project/reservations/r", "shape": {"chips": 8, "hosts": 2}, "maxNodes": 2,
+        "slices": [{"zone": "us-east5-b", "instanceGroup": "a", "state": "REBUILDING", "capacityType": "Reservation", "fallback": 0}],
+    })
 }
 
 #[test]
-fn the_record_of_each_kind_opens_whole() {
+fn the_annotation_of_each_kind_becomes_a_state_that_opens_whole() {
     fn check<K: Reconciler>(spec: &str) {
-        let stored = stored(K::KIND.into());
-        assert_eq!(read::<K>(spec, &stored), stored);
+        let version_2 = stored::<K>(include_str!("stored_v2.json"));
+        let migrated = read::<K>(spec, &version_1::<K>(), reported());
+        println!("V2 \"{}\": {migrated},", K::KIND);
+        if version_2.is_null() {
+            return;
+        }
+        assert_eq!(migrated, version_2, "{}", K::KIND);
+        let status = json!({"operatorState": version_2.to_string()});
+        assert_eq!(read::<K>(spec, &json!({"version": 1, "object": "ml/a"}), status), version_2);
     }
-    let one_shot = "reservationRef: {name: r}, notAfter: '2027-01-01T00:00:00Z'";
     check::<TpuSlice>(CONSUMER);
     check::<ReservedNodePool>(CONSUMER);
     check::<TpuNode>(CONSUMER);
-    check::<CapacityReservation>("{zone: us-east5-b, existing: {name: r}}");
-    check::<ReservationMaintenance>(&format!("{{{one_shot}}}"));
-    check::<FaultyHostReport>(&format!("{{{one_shot}, instance: a, instanceId: '1', behavior: Performance}}"));
+    check::<CapacityReservation>(RESERVATION);
+    check::<ReservationMaintenance>(MAINTENANCE);
+    check::<FaultyHostReport>(REPORT);
 }
 
 #[test]
-fn a_memory_that_cannot_be_read_costs_nothing_else_of_the_record() {
-    let mut stored = stored("TpuSlice");
-    stored["memory"] = json!({"replicas": "two"});
-    let read = read::<TpuSlice>(CONSUMER, &stored);
-    stored.as_object_mut().unwrap().remove("memory");
+fn an_annotation_that_no_status_bears_out_grants_nothing() {
+    fn check<K: Reconciler>() {
+        let state = read::<K>(CONSUMER, &version_1::<K>(), Value::Null).to_string();
+        for field in ["admitted", "granted", "repairing", "request\"", "adopted", "discovered\":true"] {
+            assert!(!state.contains(&format!("\"{field}")), "{field}: {state}");
+        }
+    }
+    check::<TpuSlice>();
+    check::<ReservedNodePool>();
+    check::<TpuNode>();
+}
+
+#[test]
+fn a_part_that_cannot_be_read_costs_nothing_else_of_the_state() {
+    let mut stored = stored::<TpuSlice>(include_str!("stored_v2.json"));
+    stored["kind"] = json!({"replicas": "two"});
+    let read = read::<TpuSlice>(CONSUMER, &Value::Null, json!({"operatorState": stored.to_string()}));
+    stored.as_object_mut().unwrap().remove("kind");
     assert_eq!(read, stored);
 }
 

@@ -41,9 +41,9 @@ mod repair;
 mod report;
 mod rollout;
 mod spec;
-#[cfg(test)]
-mod spec_tests;
 mod state;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use backend::{Backend, Discovery, Overview};
 pub(crate) use decide::Queues;

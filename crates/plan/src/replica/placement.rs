@@ -192,7 +192,7 @@ impl PendingReplica {
         Some(pending)
     }
 
-    /// A remembered place lapses when the spec or the health of the hosts changes.
+    /// A remembered place expires when the spec or the health of the hosts changes.
     fn place_in(&self, state: &PlacementState) -> Option<Part> {
         let named = Part::named_by(&self.path);
         if !self.placed {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use axum::http::Method;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
+use slicekeeper_api::names::REBUILD_AT_ANNOTATION;
 use slicekeeper_api::{Kind, names};
 use slicekeeper_sandbox::emulator::control::{Event, TpuIncident};
 use slicekeeper_sandbox::emulator::gke::CLUSTER;
@@ -14,7 +15,6 @@ use slicekeeper_sandbox::emulator::{Json, merge};
 use super::observation::name_of;
 use super::run::Run;
 use super::scenario::{ADMINS, ALL_CAPACITY, CHIP_HOURS, CHIPS_PER_VM, Damage, Id, PROJECT, Step, TOP_PRIORITY, ZONE};
-use crate::world::REBUILD_AT;
 
 impl Run {
     pub(super) async fn act(&mut self, step: &Step) -> Result<()> {
@@ -90,7 +90,7 @@ impl Run {
         // Two steps can share a moment, but not a version.
         let value = format!("{} #{}", self.world.clock.now(), self.cluster.api.version());
         self.seen.rebuild_asked(object);
-        self.patch(object, &json!({"metadata": {"annotations": {REBUILD_AT: value}}}))
+        self.patch(object, &json!({"metadata": {"annotations": {REBUILD_AT_ANNOTATION: value}}}))
     }
 
     fn force_delete(&mut self, id: &Id) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
+use slicekeeper_api::names::REBUILD_AT_ANNOTATION;
 use slicekeeper_sandbox::emulator::Json;
 use tokio::time::{Instant, sleep};
 
@@ -14,7 +15,7 @@ use super::case::Case;
 use super::promises::{self, Trace};
 use super::scenario::{Control, Scenario, Step};
 use super::truth::{HARDWARE, deeds};
-use crate::world::{Act, CallName, Cloud, Cluster, Detail, OPERATOR_STATE, REBUILD_AT, World};
+use crate::world::{Act, CallName, Cloud, Cluster, Detail, OPERATOR_STATE, World};
 
 /// How long a step may take. It outlasts an outage and the longest backoff after it.
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -266,7 +267,7 @@ fn is_current(object: &Value) -> bool {
 }
 
 fn says_it_is_over(step: &Step, object: &Value) -> bool {
-    let (rebuild_at, status) = (&object["metadata"]["annotations"][REBUILD_AT], &object["status"]);
+    let (rebuild_at, status) = (&object["metadata"]["annotations"][REBUILD_AT_ANNOTATION], &object["status"]);
     let has_arrived = match &step.cause {
         Some(cause) => status.text("pending.cause") == cause,
         None => condition(status, "Ready") == "True" && condition(status, "UpToDate") != "False",

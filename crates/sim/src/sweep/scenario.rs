@@ -4,10 +4,11 @@ use anyhow::{Context, Result, bail};
 use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use slicekeeper_api::names::REBUILD_AT_ANNOTATION;
 use slicekeeper_sandbox::emulator::merge;
 
 use super::case::Fault;
-use crate::world::{REBUILD_AT, START};
+use crate::world::START;
 
 const RANDOM_STEPS: usize = 6;
 
@@ -85,7 +86,7 @@ impl Scenario {
         self.steps.iter().take(steps).filter_map(|step| step.spec.as_ref()).for_each(|edit| merge(&mut spec, edit));
         let mut manifest = json!({"kind": self.kind, "metadata": {"name": "work"}, "spec": spec});
         if let Some(step) = self.steps.iter().take(steps).rposition(|step| step.rebuild) {
-            manifest["metadata"]["annotations"] = json!({REBUILD_AT: format!("step {step}")});
+            manifest["metadata"]["annotations"] = json!({REBUILD_AT_ANNOTATION: format!("step {step}")});
         }
         manifest
     }

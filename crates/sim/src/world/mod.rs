@@ -31,9 +31,6 @@ pub use self::network::Interceptor;
 /// When every run begins: 2030-01-07, a Monday.
 pub const START: Timestamp = Timestamp::constant(1_893_974_400, 0);
 
-/// The annotation whose every new value asks for a rebuild.
-pub const REBUILD_AT: &str = "slicekeeper.dev/rebuild-at";
-
 thread_local! {
     static PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
 }

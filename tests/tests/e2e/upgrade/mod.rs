@@ -160,7 +160,7 @@ fn stretch(value: &mut Value, number: u32, time: &str) {
 #[tokio::test]
 async fn no_number_or_time_in_a_record_or_a_state_stops_the_operator() {
     let every_field: Value =
-        serde_json::from_str(include_str!("../../../../crates/plan/src/kinds/stored_records.json")).unwrap();
+        serde_json::from_str(include_str!("../../../../crates/plan/src/kinds/stored_v1.json")).unwrap();
 
     for (number, time) in [(u32::MAX, Timestamp::MAX), (0, Timestamp::MIN)] {
         // The annotation is read only once, so each round needs objects that are not migrated yet.

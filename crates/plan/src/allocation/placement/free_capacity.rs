@@ -16,7 +16,7 @@ use crate::catalog::Shape;
 pub(crate) struct Ask {
     pub(crate) chips: u32,
     /// Of a slice whose hosts have to lie together.
-    pub(super) topology: Option<String>,
+    pub(crate) topology: Option<String>,
 }
 
 impl Ask {
@@ -28,7 +28,7 @@ impl Ask {
 
 /// What is known of the other replicas of an object.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Siblings {
+pub(crate) struct Siblings {
     /// The block of each one that has a place.
     pub(super) blocks: Vec<String>,
     /// Those that need one, this one included.
@@ -54,7 +54,7 @@ impl FreeCapacity {
     }
 
     /// Replicas stay in the block of their siblings. The first takes a block that holds them all, or else the most.
-    pub(super) fn find(&self, ask: &Ask, within: &Part, siblings: &Siblings) -> Option<Part> {
+    pub(crate) fn find(&self, ask: &Ask, within: &Part, siblings: &Siblings) -> Option<Part> {
         let blocks = self.layout.blocks.iter().filter(|it| within.block.as_ref().is_none_or(|name| *name == it.name));
         let offers = blocks.filter_map(|block| {
             let (fits, tightest) = self.offer(block, ask);
@@ -101,7 +101,7 @@ impl FreeCapacity {
     }
 
     /// In a block, a large slice is taken to get the first whole sub-blocks. Where a small one lands is not known.
-    pub(super) fn take(&mut self, part: &Part, chips: u32) {
+    pub(crate) fn take(&mut self, part: &Part, chips: u32) {
         let size = self.layout.sub_block_chips;
         let free = self.free.get_mut(self.layout.range(part)).unwrap_or_default().iter_mut();
         if part.is_sub_block() {
@@ -121,7 +121,7 @@ impl FreeCapacity {
     }
 
     /// The chips of the largest slice that fits, of the topologies that the hardware has.
-    pub(super) fn largest(&self, within: &Part) -> u32 {
+    pub(crate) fn largest(&self, within: &Part) -> u32 {
         let size = self.layout.sub_block_chips;
         let most_in = |block: &Block| {
             let free = || self.each(block.range.clone()).map(|(free, _)| free);

@@ -18,6 +18,8 @@ mod status;
 
 pub(crate) use entries::under_maintenance;
 pub(crate) use entries::{Outage, OutageKind, Outages, Placement, PlacementPhase, Placements, Report, Yields};
+#[cfg(test)]
+pub(crate) use free_capacity::Siblings;
 pub(crate) use free_capacity::{Ask, FreeCapacity};
 pub(crate) use layout::{Layout, SubBlock, degraded_hosts, not_all_capacity};
 pub(crate) use maintenance::Maintenance;

@@ -6,12 +6,11 @@ use proptest::prelude::*;
 use serde_json::json;
 use slicekeeper_api::{Cause, Kind, TpuSlice};
 
-use super::fixtures::{Chip, cache, indexed, layout, part, sub_block, sub_block_id};
-use super::room::Siblings;
-use super::{Ask, OutageKind, Part, PlacementPhase};
-use crate::allocation::placement::FreeCapacity;
+use crate::allocation::placement::{Ask, FreeCapacity, OutageKind, Part, Placement, PlacementPhase, Siblings};
 use crate::allocation::{Claim, ClaimPhase, Entry};
-use crate::capacity::fixtures::{group, id, post, put, v6e, with};
+use crate::capacity::fixtures::blocks::{Chip, cache, indexed, layout, part, sub_block, sub_block_id};
+use crate::capacity::fixtures::{group, id, post, put, queue, v6e, with};
+use crate::cloud::Amount;
 use crate::model::Blocker;
 use crate::reconcile::Snapshot;
 use crate::testing::{now, object, reconcile, seeded};
@@ -21,8 +20,8 @@ fn ask(chips: u32) -> Ask {
 }
 
 fn find(blocks: &[&str], chips: u32) -> Option<String> {
-    let room = FreeCapacity::reported(&layout(&cache(Chip::Ironwood, blocks)));
-    room.find(&ask(chips), &Part::default(), &Siblings::default()).map(|part| part.to_string())
+    let capacity = FreeCapacity::reported(&layout(&cache(Chip::Ironwood, blocks)));
+    capacity.find(&ask(chips), &Part::default(), &Siblings::default()).map(|part| part.to_string())
 }
 
 /// Puts the slice `ml/NAME` in the queue, with a wish for hosts if it is `placed`.
@@ -30,21 +29,24 @@ fn wait(cache: &mut Snapshot, name: &str, chips: u32, priority: i32, placed: boo
     let claim = Claim {
         reservation: id("reservations/all"),
         holder: group(name),
-        chips,
-        vms: chips / 4,
-        phase: ClaimPhase::Pending,
+        amount: Amount::of(chips / 4, 4),
+        phase: ClaimPhase::Pending(now()),
+        returns: false,
     };
-    let wish = layout(cache)
-        .seat(&group(name), PlacementPhase::Wanted { ask: ask(chips), within: Part::default(), moving: false });
+    let wish = Entry::placement(
+        &claim.reservation,
+        &group(name),
+        PlacementPhase::Wanted { ask: ask(chips), within: Part::default(), moving: false },
+    );
     for entry in [Some(Entry::Claim(claim)), placed.then_some(wish)].into_iter().flatten() {
         let mut indexed = indexed(Kind::TpuSlice, name, entry);
-        indexed.by.priority = priority;
+        std::sync::Arc::make_mut(&mut indexed.by).priority = priority;
         post(cache, [indexed]);
     }
 }
 
-fn seat(cache: &Snapshot, name: &str) -> Result<Part, Blocker> {
-    crate::capacity::fixtures::supply(cache, "all").queue(cache, now()).seat(&group(name))
+fn place_of(cache: &Snapshot, name: &str) -> Result<Part, Blocker> {
+    queue(cache, "all").placement(&group(name))
 }
 
 /// The places that the replicas of a new slice take in its first reconcile.
@@ -52,7 +54,10 @@ fn places(cache: &Snapshot, accelerator: &str, replicas: u32) -> Vec<Part> {
     let capacity = "{reservationRef: {name: all, placement: HealthySubBlock}}";
     let spec = format!("{{zone: us-east5-b, accelerator: {accelerator}, replicas: {replicas}, capacity: {capacity}}}");
     let kept = |entry| match entry {
-        Entry::Placement(super::Placement { phase: PlacementPhase::Kept { part, .. }, .. }) => Some(part),
+        Entry::Placement(placement) => match *placement {
+            Placement { phase: PlacementPhase::Kept { part, .. }, .. } => Some(part),
+            _ => None,
+        },
         _ => None,
     };
     reconcile(&object::<TpuSlice>("trainer", &spec), cache).entries.into_iter().filter_map(kept).collect()
@@ -99,8 +104,8 @@ fn the_last_sub_block_goes_to_the_higher_priority() {
     let mut cache = cache(Chip::Ironwood, &["!."]);
     wait(&mut cache, "low", 64, 0, true);
     wait(&mut cache, "urgent", 64, 5, true);
-    assert_eq!(seat(&cache, "urgent"), Ok(part(0, 1)));
-    assert_eq!(seat(&cache, "low").unwrap_err().cause, Cause::NoHealthySubBlock);
+    assert_eq!(place_of(&cache, "urgent"), Ok(part(0, 1)));
+    assert_eq!(place_of(&cache, "low").unwrap_err().cause, Cause::NoHealthySubBlock);
 }
 
 #[test]
@@ -108,30 +113,30 @@ fn a_slice_without_a_sub_block_says_so_and_keeps_no_chips_from_those_behind_it()
     let mut cache = cache(Chip::Ironwood, &["++"]);
     wait(&mut cache, "large", 64, 5, true);
     wait(&mut cache, "small", 16, 0, true);
-    assert_eq!(seat(&cache, "small"), Ok(part(0, 0)));
+    assert_eq!(place_of(&cache, "small"), Ok(part(0, 0)));
 
     cache.indexed.truncate(2);
     let message = "needs 64 chips on one healthy sub-block; all has 64 chips free, but the largest slice that fits has \
                    32; all has 2 sub-blocks";
-    assert_eq!(seat(&cache, "large"), Err(Blocker::new(Cause::NoHealthySubBlock, message)));
+    assert_eq!(place_of(&cache, "large"), Err(Blocker::new(Cause::NoHealthySubBlock, message)));
 }
 
 #[test]
 fn a_full_reservation_is_exhausted_whatever_its_health() {
     let mut cache = cache(Chip::Ironwood, &["##"]);
     wait(&mut cache, "late", 16, 0, true);
-    assert_eq!(seat(&cache, "late").unwrap_err().cause, Cause::ReservationExhausted);
+    assert_eq!(place_of(&cache, "late").unwrap_err().cause, Cause::ReservationExhausted);
 }
 
 #[test]
 fn hosts_that_are_closed_for_maintenance_are_kept_from_the_queue() {
     let mut cache = cache(Chip::Ironwood, &["p#"]);
-    let closing = OutageKind::Closing { part: part(0, 0), evicts: false }.on(&id("reservations/all"));
+    let closing = Entry::outage(&id("reservations/all"), OutageKind::Closing { part: part(0, 0), evicts: false });
     post(&mut cache, [indexed(Kind::ReservationMaintenance, "spring", closing)]);
     wait(&mut cache, "anywhere", 16, 0, false);
     wait(&mut cache, "placed", 16, 0, true);
-    assert_eq!(seat(&cache, "anywhere").unwrap_err().cause, Cause::UnderMaintenance);
-    assert!(seat(&cache, "placed").unwrap_err().message.ends_with("; 1 in maintenance"));
+    assert_eq!(place_of(&cache, "anywhere").unwrap_err().cause, Cause::UnderMaintenance);
+    assert!(place_of(&cache, "placed").unwrap_err().message.ends_with("; 1 in maintenance"));
 }
 
 #[test]
@@ -184,9 +189,9 @@ proptest! {
             let chips = |cell| [('.', 64), ('+', 32)].into_iter().find(|it| it.0 == cell).map_or(0, |it| it.1);
             free.extend(cells.chars().enumerate().map(|(index, cell)| (part(block, index), chips(cell))));
         }
-        let queue = crate::capacity::fixtures::supply(&cache, "all").queue(&cache, now());
+        let queue = queue(&cache, "all");
         for (index, &chips) in sizes.iter().enumerate() {
-            match queue.seat(&group(&format!("s{index:02}"))) {
+            match queue.placement(&group(&format!("s{index:02}"))) {
                 Ok(place) if chips <= 64 => {
                     prop_assert!(free[&place] >= chips);
                     *free.get_mut(&place).unwrap() -= chips;
@@ -204,11 +209,11 @@ proptest! {
     fn small_slices_open_no_more_sub_blocks_than_their_chips_need(
         sizes in prop::collection::vec(prop::sample::select(vec![4_u32, 8, 16, 32]), 1..24),
     ) {
-        let mut room = FreeCapacity::reported(&layout(&cache(Chip::Ironwood, &["......", "......."])));
+        let mut capacity = FreeCapacity::reported(&layout(&cache(Chip::Ironwood, &["......", "......."])));
         let mut opened = std::collections::BTreeSet::new();
         for &chips in &sizes {
-            let place = room.find(&ask(chips), &Part::default(), &Siblings::default()).unwrap();
-            room.take(&place, chips);
+            let place = capacity.find(&ask(chips), &Part::default(), &Siblings::default()).unwrap();
+            capacity.take(&place, chips);
             opened.insert(place);
         }
         prop_assert_eq!(opened.len() as u32, sizes.iter().sum::<u32>().div_ceil(64));

@@ -21,7 +21,7 @@ fn assert_refused(cache: &Snapshot, accelerator: &str, cause: Cause, words: &str
 }
 
 fn reserved(reservation: Value) -> Snapshot {
-    world_with("reservations/v6e", reservation)
+    cache_with("reservations/v6e", reservation)
 }
 
 fn requested(reservation: Option<Value>, request: Value) -> Snapshot {
@@ -39,7 +39,7 @@ fn a_sound_reservation_passes_even_when_full() {
 #[test]
 fn a_missing_reservation_is_told_from_one_in_another_zone() {
     assert_refused(&Snapshot::default(), "tpu-v6e-16", Cause::ReservationNotFound, "reservations/v6e");
-    let elsewhere = world_with("projects/demo-project/zones/us-east1-d/reservations/v6e", v6e(16, 0));
+    let elsewhere = cache_with("projects/demo-project/zones/us-east1-d/reservations/v6e", v6e(16, 0));
     assert_refused(&elsewhere, "tpu-v6e-16", Cause::ReservationWrongZone, "is in us-east1-d");
 }
 
@@ -80,7 +80,7 @@ fn sharing_is_judged_by_the_project_number() {
     let shared_with = |number: &str| {
         let settings = json!({"shareType": "SPECIFIC_PROJECTS", "projectMap": {number: {"projectId": number}}});
         let reservation = with(v6e(16, 0), "shareSettings", settings);
-        let mut cache = world_with("projects/owner/zones/us-east5-b/reservations/v6e", reservation);
+        let mut cache = cache_with("projects/owner/zones/us-east5-b/reservations/v6e", reservation);
         put_project(&mut cache, "demo-project", "111");
         preflight(&cache, "projects/owner/reservations/v6e", "tpu-v6e-16").map_err(|(cause, _)| cause)
     };

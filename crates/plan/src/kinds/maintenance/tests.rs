@@ -1,13 +1,13 @@
 //! A rollout's decisions, from what Google shows and what the state holds.
 
 use serde_json::json;
-use slicekeeper_api::{Cause, ConditionType, Kind, ReservationMaintenance, names};
+use slicekeeper_api::{Cause, ConditionType, Kind, ReservationMaintenance};
 
 use crate::allocation::placement::{PlacementPhase, Yields};
 use crate::capacity::fixtures::blocks::{Chip, cache, indexed, layout, part, put_operation, sub_block, sub_block_id};
 use crate::capacity::fixtures::{group, post, put, with};
 use crate::reconcile::{Plan, Snapshot};
-use crate::testing::{object, reconcile};
+use crate::testing::{object, reconcile, stored_status};
 
 fn rollout(fields: &str) -> ReservationMaintenance {
     object("spring", &format!("{{reservationRef: {{name: all}}, notAfter: '2027-01-05T00:00:00Z', {fields}}}"))
@@ -16,8 +16,7 @@ fn rollout(fields: &str) -> ReservationMaintenance {
 /// One reconcile, whose record and status are kept.
 fn step(object: &mut ReservationMaintenance, cache: &Snapshot) -> Plan<ReservationMaintenance> {
     let plan = reconcile(object, cache);
-    let stored = (names::RECORD_ANNOTATION.to_owned(), plan.stored.to_annotation().unwrap());
-    (object.metadata.annotations, object.status) = (Some([stored].into()), Some(plan.status.clone()));
+    object.status = stored_status(&plan);
     plan
 }
 
@@ -51,8 +50,11 @@ fn idle_sub_blocks_go_first_and_whatever_is_down_counts_against_the_limit() {
 fn a_slice_has_to_leave_before_google_is_asked_and_a_suspended_one_is_not_touched() {
     for (yields, expected) in [(Yields::Leaves, None), (Yields::Refuses, Some(Cause::WorkloadsRunning))] {
         let mut cache = cache(Chip::Ironwood, &["P"]);
-        let placement = layout(&cache)
-            .placement(&group("trainer"), PlacementPhase::Taken { on: [(part(0, 0), 64)].into(), yields });
+        let placement = crate::allocation::Entry::placement(
+            &layout(&cache).reservation,
+            &group("trainer"),
+            PlacementPhase::Taken { on: [(part(0, 0), 64)].into(), yields },
+        );
         post(&mut cache, [indexed(Kind::TpuSlice, "trainer", placement)]);
         let mut object = rollout("whenBusy: Evict");
         assert!(started(&mut object, &cache).is_empty());
@@ -124,11 +126,11 @@ fn a_name_that_google_does_not_list_starts_nothing() {
 #[test]
 fn a_finished_rollout_stays_finished_whatever_comes_later() {
     let mut object = rollout("");
-    let finished = step(&mut object, &cache(Chip::Ironwood, &["."])).status;
+    let finished = stored_status(&step(&mut object, &cache(Chip::Ironwood, &["."])));
     for later in [cache(Chip::Ironwood, &["p"]), Snapshot::default()] {
         let plan = step(&mut object, &later);
         assert!(plan.at_rest && plan.steps.is_empty());
-        assert_eq!(plan.status, finished);
+        assert_eq!(stored_status(&plan), finished);
     }
 }
 

@@ -169,6 +169,6 @@ fn follow(
     }
     decision.state.order = Some(Order::Placed);
     let sharing = Sharing::compare(goal, observed, &decision.state);
-    fixed.compare_quietly("shareWith", false, sharing.has_changes() || sharing.doubt().is_some());
+    fixed.compare_quietly("shareWith", false, sharing.has_changes() || sharing.uncertainty().is_some());
     decision.conditions.push(standing::up_to_date(&fixed));
 }

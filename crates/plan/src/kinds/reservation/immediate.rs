@@ -60,7 +60,7 @@ pub(super) fn decide(
             let message = format!("vmCount {} waits until it covers what is held, by {holders}", wanted.vms);
             waits(&Cause::ResourceInUse, message).warning()
         }
-        None => sharing.doubt().unwrap_or_else(|| standing::up_to_date(&fixed)),
+        None => sharing.uncertainty().unwrap_or_else(|| standing::up_to_date(&fixed)),
     });
 }
 

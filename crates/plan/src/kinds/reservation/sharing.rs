@@ -81,7 +81,7 @@ impl Sharing {
     }
 
     /// Says so where some project has to go and there is no telling which.
-    pub(super) fn doubt(&self) -> Option<Condition> {
+    pub(super) fn uncertainty(&self) -> Option<Condition> {
         (self.unexplained.len() > self.unmatched.len()).then(|| {
             let (ids, numbers) = (list(&self.unmatched), list(&self.unexplained));
             let message = format!(

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use serde_json::Value;
+use slicekeeper_api::names::REBUILD_AT_ANNOTATION;
 use slicekeeper_api::{Kind, names};
 use slicekeeper_sandbox::emulator::Json;
 
 use super::cloud::{GPUS_PER_VM, chips_in};
 use crate::api_server;
 use crate::explore::scenario::CHIPS_PER_VM;
-use crate::world::REBUILD_AT;
 
 pub(crate) struct Object {
     stored: Arc<api_server::Object>,
@@ -89,7 +89,7 @@ impl Object {
     }
 
     pub(crate) fn has_unhandled_rebuild(&self) -> bool {
-        self.annotation(REBUILD_AT).is_some_and(|value| value != self.status().text("lastHandledRebuildAt"))
+        self.annotation(REBUILD_AT_ANNOTATION).is_some_and(|value| value != self.status().text("lastHandledRebuildAt"))
     }
 
     pub(crate) fn is_terminating(&self) -> bool {

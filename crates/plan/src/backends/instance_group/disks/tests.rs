@@ -193,7 +193,7 @@ fn the_unmarked_disk_of_another_namespaces_vm_is_denied_and_one_that_it_only_bor
 fn a_deleted_object_leaves_the_disks_of_an_adopted_group_and_deletes_its_own() {
     let mut cache = running(&data(None), |_, _| {});
     cache.resources.retain(|id, _| id.kind() == ResourceKind::Disk);
-    let mut labels = json!(crate::ownership::Mark::new("test", &crate::reconcile::ObjectKey::of(&data(None))).labels());
+    let mut labels = json!(crate::ownership::Mark::new("test", &crate::model::ObjectKey::of(&data(None))).labels());
     labels["slicekeeper-adopted"] = "true".into();
     put(&mut cache, &format!("{ZONE}/disks/theirs"), json!({"labels": labels}));
     let mut deleted = data(None);

@@ -18,8 +18,7 @@ fn refused(slice: &mut TpuSlice, minutes: i64, error: &ApiError) -> Plan<TpuSlic
     let failure = Failure { verb: Verb::Create, error: error.clone(), attempts: 1, retry_at: time };
     input.operations.failures.insert(group, failure);
     let plan = plan(&input, &cache, &cache).unwrap();
-    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.into(), plan.stored.to_annotation().unwrap())].into());
-    slice.status = Some(plan.status.clone());
+    slice.status = crate::testing::stored_status(&plan);
     plan
 }
 

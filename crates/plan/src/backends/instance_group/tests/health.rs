@@ -22,10 +22,10 @@ fn a_stable_slice_of_running_vms_is_active_where_google_reports_no_topology() {
 
 #[test]
 fn running_vms_are_not_enough_while_google_reports_a_topology_that_is_not_active() {
-    for slice_state in ["ACTIVATING", "INCOMPLETE", "NOVEL"] {
+    for state in ["ACTIVATING", "INCOMPLETE", "NOVEL"] {
         let mut status = stable(json!({"running": 4}));
-        status["appliedAcceleratorTopologies"] = json!([{"state": slice_state}]);
-        assert_eq!(health(4, json!({"none": 4}), status, true), Health::Starting, "{slice_state}");
+        status["appliedAcceleratorTopologies"] = json!([{"state": state}]);
+        assert_eq!(health(4, json!({"none": 4}), status, true), Health::Starting, "{state}");
     }
 }
 

@@ -27,20 +27,21 @@ fn no_mistake_pauses_a_repair() {
 }
 
 #[test]
-fn the_record_holds_no_script_and_no_metadata_value() {
+fn the_state_holds_no_script_and_no_metadata_value() {
     let built = slice(&json!({"vm": {"startupScript": "hush", "metadata": {"token": "hush"}}}));
-    let stored = reconcile(&built, &granted(&built, |_, _| {})).stored.to_annotation().unwrap();
+    let stored = reconcile(&built, &granted(&built, |_, _| {})).stored.to_text().unwrap();
     assert!(stored.contains("tpu-v6e-16") && !stored.contains("hush"), "{stored}");
 }
 
 #[test]
-fn a_record_of_the_first_release_still_gets_a_slice_past_a_mistaken_accelerator() {
+fn the_annotation_of_the_first_release_still_gets_a_slice_past_a_mistaken_accelerator() {
     let built = slice(&json!({}));
     let mut slice = edited(built.clone(), &granted(&built, |_, _| {}), &json!({"accelerator": "tpu-v6e-12"}));
-    let stored = slice.metadata.annotations.as_mut().unwrap().get_mut(names::RECORD_ANNOTATION).unwrap();
-    let mut stored: Value = serde_json::from_str(stored).unwrap();
-    stored["hardware"] = json!({"accelerator": "tpu-v6e-16"});
-    *stored = stored.to_string();
+    slice.status.as_mut().unwrap().summary.operator_state = None;
+    let group = "projects/demo-project/regions/us-east5/instanceGroupManagers/s";
+    let stored =
+        json!({"version": 1, "object": "ml/s", "resources": [group], "hardware": {"accelerator": "tpu-v6e-16"}});
+    slice.metadata.annotations = Some([(names::RECORD_ANNOTATION.to_owned(), stored.to_string())].into());
 
     assert_eq!(reconcile(&slice, &failed(&built)).steps.len(), 1);
 }

@@ -12,7 +12,7 @@ use crate::cache::{TextRef, TextSource};
 use crate::installation::Installation;
 use crate::model::Purpose;
 use crate::reconcile::{Input, Snapshot, dry_run};
-use crate::testing::{installation, now, object, reconcile};
+use crate::testing::{installation, now, object, reconcile, stored_status};
 
 fn slice(fields: &Value) -> TpuSlice {
     let mut spec =
@@ -169,15 +169,15 @@ fn each_generation_gets_its_own_image_and_threads() {
 #[test]
 fn running_vms_are_not_ready_until_their_topology_is_active() {
     let slice = slice(&json!({}));
-    for slice_state in ["ACTIVATING", "INCOMPLETE", "REACTIVATING", "DEACTIVATING", "FAILED", "SOMETHING_NEW"] {
+    for state in ["ACTIVATING", "INCOMPLETE", "REACTIVATING", "DEACTIVATING", "FAILED", "SOMETHING_NEW"] {
         let cache = granted(&slice, |kind, body| {
             if kind == ResourceKind::InstanceGroupManager {
-                body["status"]["appliedAcceleratorTopologies"][0]["state"] = slice_state.into();
+                body["status"]["appliedAcceleratorTopologies"][0]["state"] = state.into();
             }
         });
         let plan = reconcile(&slice, &cache);
-        assert!(!plan.status.summary.is_true(ConditionType::Ready), "{slice_state}");
-        assert_eq!(plan.steps.len(), usize::from(slice_state == "FAILED"), "{slice_state}");
+        assert!(!plan.status.summary.is_true(ConditionType::Ready), "{state}");
+        assert_eq!(plan.steps.len(), usize::from(state == "FAILED"), "{state}");
     }
 }
 
@@ -202,7 +202,7 @@ fn the_status_of_large_slices_stays_small() {
 }
 
 #[test]
-fn a_repair_written_into_the_record_does_not_get_past_a_policy() {
+fn a_repair_written_into_the_annotation_does_not_get_past_a_policy() {
     let mut slice = slice(&json!({}));
     let mut cache = granted(&slice, |_, _| {});
     let (id, group) =
@@ -229,7 +229,7 @@ fn a_slice_is_being_rebuilt_for_as_long_as_it_waits_for_its_new_vms() {
                     json!({"bulkInstanceOperation": {"inProgress": true}, "currentInstanceStatuses": statuses});
             }
         });
-        assert_eq!(reconcile(&slice, &cache).status.slices[0].slice_state, "REBUILDING", "{statuses}");
+        assert_eq!(reconcile(&slice, &cache).status.slices[0].state, "REBUILDING", "{statuses}");
     }
 }
 
@@ -260,11 +260,9 @@ fn a_suspended_slice_stays_ready_while_its_replacement_is_held_back() {
 }
 
 /// The object as a reconcile over `cache` leaves it, with `fields` then edited.
-fn edited(mut before: TpuSlice, cache: &Snapshot, fields: &Value) -> TpuSlice {
+fn edited(before: TpuSlice, cache: &Snapshot, fields: &Value) -> TpuSlice {
     let plan = reconcile(&before, cache);
-    before.metadata.annotations =
-        Some([(names::RECORD_ANNOTATION.into(), plan.stored.to_annotation().unwrap())].into());
-    TpuSlice { spec: slice(fields).spec, status: Some(plan.status), ..before }
+    TpuSlice { spec: slice(fields).spec, status: stored_status(&plan), ..before }
 }
 
 #[test]
@@ -298,7 +296,7 @@ fn a_mistake_in_the_hardware_stalls_a_slice_that_is_still_repaired_and_scaled_do
 }
 
 #[test]
-fn a_slice_that_loses_its_record_stays_in_the_project_that_it_reported() {
+fn a_slice_that_loses_its_state_stays_in_the_project_that_it_reported() {
     let mut slice = slice(&json!({}));
     let cache = granted(&slice, |_, _| {});
     slice.status = Some(reconcile(&slice, &cache).status);

@@ -155,7 +155,7 @@ fn an_error_that_outlasts_its_cause_is_ignored() {
 #[test]
 fn a_pool_stays_in_the_cluster_where_it_was_first_seen() {
     let mut rig = Rig::new("{}").running(0);
-    rig.object.status = None;
+    rig.object.status.as_mut().unwrap().summary.operator_state = None;
     let mut moved = crate::testing::installation();
     moved.cluster = Some(id("projects/demo-project/locations/us-east5/clusters/other"));
     let input = crate::reconcile::Input::new(&rig.object, &moved, crate::testing::now()).unwrap();

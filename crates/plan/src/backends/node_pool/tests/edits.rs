@@ -32,6 +32,7 @@ fn every_field_of_the_spec_takes_effect_or_is_visibly_deferred() {
         ("deletionPolicy", "Retain", Steers),
         ("suspend", "true", Steers),
         ("priority", "1", Steers),
+        ("fallback", "[{after: 1h, capacity: {spot: {}}}]", Steers),
         ("updatePolicy", "Replace", Steers),
         ("whenBusy", "Evict", Steers),
         ("topologyMode", "AutoConnect", Steers),
@@ -95,7 +96,7 @@ fn another_topology_or_mode_gets_a_new_policy_before_the_old_pool_goes() {
         assert!(rig.says(ConditionType::UpToDate).contains(field));
         rig.resize(0, 0);
         assert_eq!(rig.create().len(), 1);
-        assert_eq!(rig.input().iter().map(|step| step.write.target.clone()).collect::<Vec<_>>(), [id(POOL)]);
+        assert_eq!(rig.reconcile().iter().map(|step| step.write.target.clone()).collect::<Vec<_>>(), [id(POOL)]);
     }
 }
 
@@ -124,7 +125,7 @@ fn new_limits_are_sent_as_the_whole_block_and_never_as_a_smaller_size() {
     let mut rig = Rig::new("accelerator: gpu-l4").running(6);
     rig.change_pool(|pool| pool.autoscaling.location_policy = LocationPolicy::Any);
     rig.edit("{minNodes: 1, maxNodes: 2}");
-    let [step] = &rig.input()[..] else { panic!("one write") };
+    let [step] = &rig.reconcile()[..] else { panic!("one write") };
     let block = json!({"enabled": true, "minNodeCount": 1, "maxNodeCount": 2, "locationPolicy": "ANY"});
     assert_eq!(step.write.request.body.as_ref().unwrap()["autoscaling"], block);
     rig.change_pool(|pool| pool.autoscaling = from_value(block).unwrap());
@@ -136,7 +137,7 @@ fn a_label_that_leaves_the_spec_goes_and_one_that_someone_added_stays() {
     let mut rig = Rig::new("node: {labels: {team: a}}").running(4);
     rig.change_pool(|pool| _ = pool.config.labels.insert("theirs".into(), "x".into()));
     rig.edit("node: null");
-    let body = rig.input().remove(0).write.request.body.unwrap();
+    let body = rig.reconcile().remove(0).write.request.body.unwrap();
     assert_eq!(body["labels"]["labels"], json!({"slicekeeper.dev/pool": "p", "theirs": "x"}));
 }
 
@@ -196,7 +197,7 @@ fn adoption_refuses_other_limits_and_scaling_down_spares_an_adopted_pool() {
     assert!(rig.waits(Cause::AdoptionMismatch).message.contains("minNodes"));
 
     rig.edit("minNodes: null");
-    rig.input();
+    rig.reconcile();
     rig.edit("replicas: 0");
     assert!(rig.waits(Cause::AdoptionMismatch).message.contains("deletionPolicy: Delete"));
 }
@@ -241,9 +242,8 @@ fn a_pool_is_watched_and_scaled_down_through_a_mistake_in_any_field() {
 
 #[test]
 fn a_priority_that_has_no_effect_is_named_in_a_warning() {
-    for (changes, ignored) in [("priority: 5", true), ("{priority: 5, minNodes: 4}", false)] {
-        let mut rig = Rig::reserved(changes);
-        rig.input();
-        assert_eq!(rig.status().summary.warnings.concat().contains("priority has no effect"), ignored, "{changes}");
+    for (mut rig, ignored) in [(Rig::new("priority: 5"), true), (Rig::reserved("priority: 5"), false)] {
+        rig.reconcile();
+        assert_eq!(rig.status().summary.warnings.concat().contains("priority has no effect"), ignored);
     }
 }

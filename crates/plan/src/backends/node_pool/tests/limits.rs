@@ -1,11 +1,8 @@
 //! What a pool asks of a policy and of a reservation's queue, and the fields that steer it.
 
-use slicekeeper_api::Kind;
-
 use super::*;
-use crate::allocation::{Claim, ClaimPhase, Entry, Indexed};
-use crate::capacity::fixtures::{group, post};
-use crate::model::{Claimant, ObjectKey};
+use crate::allocation::{ClaimPhase, Entry};
+use crate::capacity::fixtures::{claim, post};
 
 fn allow(rig: &mut Rig, changes: &str) {
     let lists = ["projects", "clusters", "reservations", "capacityTypes", "serviceAccounts", "networks"];
@@ -17,7 +14,7 @@ fn allow(rig: &mut Rig, changes: &str) {
 
 fn claims(rig: &Rig) -> Vec<(u32, ClaimPhase)> {
     let entries = reconcile(&rig.object, &rig.cache).entries;
-    entries.iter().filter_map(Entry::claim).map(|claim| (claim.chips, claim.phase)).collect()
+    entries.iter().filter_map(Entry::claim).map(|claim| (claim.amount.chips, claim.phase)).collect()
 }
 
 #[test]
@@ -25,7 +22,7 @@ fn a_pool_that_waits_to_be_removed_still_counts_against_the_chip_limit() {
     let mut rig = Rig::new("{}").running(4);
     rig.edit("replicas: 0");
     let entries = reconcile(&rig.object, &rig.cache).entries;
-    assert!(entries.iter().any(|entry| matches!(entry, Entry::Uses(usage) if usage.chips.wanted == 16)), "{entries:?}");
+    assert!(entries.iter().any(|entry| matches!(entry, Entry::Uses(usage) if usage.held.chips() == 16)), "{entries:?}");
 }
 
 #[test]
@@ -56,10 +53,11 @@ fn a_policy_judges_the_account_that_an_adopted_pool_really_has() {
 fn a_higher_priority_passes_an_older_request() {
     let mut rig = Rig::reserved("minNodes: 4");
     rig.reserve_chips(16, 0);
-    let key = ObjectKey { kind: Kind::TpuSlice, namespace: "ml".into(), name: "older".into() };
-    let by = Claimant { key, priority: 0, created: jiff::Timestamp::UNIX_EPOCH };
-    let entry = Entry::Claim(Claim::new(&id(RESERVATION), &group("older"), (16, 4), ClaimPhase::Pending));
-    post(&mut rig.cache, [Indexed { by, entry }]);
+    let mut older = claim("older", 16, ClaimPhase::Pending(jiff::Timestamp::UNIX_EPOCH));
+    if let Entry::Claim(claim) = &mut older.entry {
+        claim.reservation = id(RESERVATION);
+    }
+    post(&mut rig.cache, [older]);
     rig.waits(Cause::ReservationExhausted);
 
     rig.edit("priority: 1");

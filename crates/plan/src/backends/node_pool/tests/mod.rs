@@ -1,4 +1,4 @@
-//! A pool object on a snapshot of the cloud, with the state and status carried from pass to pass.
+//! A pool object on a snapshot of the cloud, with the state and status carried from one reconcile to the next.
 
 mod building;
 mod diagnosis;
@@ -16,7 +16,7 @@ use slicekeeper_wire::{Resource, ResourceId, Typed, Verb, Write};
 
 use crate::model::Step;
 use crate::reconcile::Snapshot;
-use crate::testing::{object, reconcile};
+use crate::testing::{object, reconcile, stored_status};
 
 const POOL: &str = "projects/demo-project/locations/us-east5/clusters/ml/nodePools/p";
 const GROUP: &str = "projects/demo-project/zones/us-east5-b/instanceGroupManagers/gke-ml-p-0a1b2c3d-grp";
@@ -44,7 +44,7 @@ fn yaml(text: &str) -> Value {
 struct Rig {
     object: ReservedNodePool,
     cache: Snapshot,
-    events: Vec<crate::reconcile::Event>,
+    events: Vec<crate::model::Event>,
 }
 
 impl Rig {
@@ -81,16 +81,15 @@ impl Rig {
         self.reserve(json!({"aggregateReservation": {"vmFamily": family, "reservedResources": chips(total), "inUseResources": chips(used)}}));
     }
 
-    fn input(&mut self) -> Vec<Step> {
+    fn reconcile(&mut self) -> Vec<Step> {
         let plan = reconcile(&self.object, &self.cache);
-        let stored = [(names::RECORD_ANNOTATION.to_owned(), plan.stored.to_annotation().unwrap())];
-        (self.object.metadata.annotations, self.object.status) = (Some(stored.into()), Some(plan.status));
+        self.object.status = stored_status(&plan);
         self.events = plan.events;
         plan.steps
     }
 
     fn verbs(&mut self) -> Vec<Verb> {
-        self.input().iter().map(|step| step.write.verb).collect()
+        self.reconcile().iter().map(|step| step.write.verb).collect()
     }
 
     /// Carries out the creates, and returns them.
@@ -98,7 +97,8 @@ impl Rig {
         let mut writes: Vec<Write> = Vec::new();
         for _ in 0..2 {
             let known = writes.len();
-            let creates = self.input().into_iter().map(|step| step.write).filter(|write| write.verb == Verb::Create);
+            let creates =
+                self.reconcile().into_iter().map(|step| step.write).filter(|write| write.verb == Verb::Create);
             writes.extend(creates);
             writes[known..].iter().for_each(|write| self.cache.assume(write));
         }
@@ -115,7 +115,7 @@ impl Rig {
         self.create();
         self.change_pool(|pool| (pool.status, pool.instance_group_urls) = (Status::Running, vec![GROUP.to_owned()]));
         self.resize(nodes, 0);
-        self.input();
+        self.reconcile();
         self
     }
 

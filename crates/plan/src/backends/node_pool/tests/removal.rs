@@ -27,7 +27,7 @@ fn a_pool_whose_pods_cannot_be_seen_goes_only_once_it_is_empty() {
     rig.edit("replicas: 0");
     let steps = |rig: &Rig, cluster: Option<&str>| {
         let installation =
-            crate::reconcile::Installation { cluster: cluster.map(id), ..crate::testing::installation() };
+            crate::installation::Installation { cluster: cluster.map(id), ..crate::testing::installation() };
         let input = crate::reconcile::Input::new(&rig.object, &installation, crate::testing::now()).unwrap();
         crate::reconcile::plan(&input, &rig.cache, &rig.cache).unwrap().steps.len()
     };

@@ -50,7 +50,7 @@ fn a_label_that_only_gke_knows_is_not_held_against_a_pool() {
 fn a_pod_that_fits_gets_its_pools_cause() {
     let mut failing = Rig::new("{}").running(0).with_pod("{}");
     failing.fail("GCE out of resources");
-    failing.input();
+    failing.reconcile();
     assert_eq!(ask(&[&failing], "{}").cause, Some(Cause::Stockout));
     assert_eq!(ask(&[&Rig::new("{}").running(4)], "{}").cause, Some(Cause::MaxSizeReached));
 }

@@ -64,7 +64,7 @@ fn edits() -> Vec<(Value, &'static str, Value, Effect)> {
 }
 
 fn cache() -> Snapshot {
-    let mut cache = world_with("reservations/v6e", ours(h100(2, 0)));
+    let mut cache = cache_with("reservations/v6e", ours(h100(2, 0)));
     put(&mut cache, "futureReservations/v6e", ours(request("APPROVED", 100, 200)));
     cache
 }
@@ -80,7 +80,7 @@ fn an_edit_takes_effect_or_is_visibly_deferred_and_never_replaces() {
         let source = [immediate(), future()]
             .into_iter()
             .find(|base| spec.as_object().unwrap().keys().eq(base.as_object().unwrap().keys()));
-        let before = first_pass(&source.unwrap_or_else(calendar), &cache());
+        let before = first_plan(&source.unwrap_or_else(calendar), &cache());
         assert_eq!(waiting_edit(&before), None, "{field}");
         let edited = || reconcile(&after(&before, &with(spec.clone(), field, value.clone())), &cache());
         match effect {
@@ -122,7 +122,7 @@ fn the_table_of_edits_names_every_field() {
 #[test]
 fn an_edited_zone_buys_nothing_even_when_the_record_is_lost() {
     for spec in [immediate(), calendar()] {
-        let plan = first_pass(&with(spec, "zone", json!("us-east1-d")), &cache());
+        let plan = first_plan(&with(spec, "zone", json!("us-east1-d")), &cache());
         assert_eq!((verbs(&plan), plan.status.zone.as_deref()), (String::new(), Some("us-east5-b")));
     }
 }
@@ -130,9 +130,9 @@ fn an_edited_zone_buys_nothing_even_when_the_record_is_lost() {
 #[test]
 fn a_reservation_shrinks_only_once_that_covers_what_is_used_and_promised() {
     let shrink = |used, promised: u32| {
-        let mut cache = world_with("reservations/v6e", ours(h100(4, used)));
+        let mut cache = cache_with("reservations/v6e", ours(h100(4, used)));
         post(&mut cache, [claim("repaired", promised * 4, ClaimPhase::Admitted)]);
-        first_pass(&immediate(), &cache)
+        first_plan(&immediate(), &cache)
     };
     assert_eq!(verbs(&shrink(2, 0)), "Resize");
     for plan in [shrink(3, 0), shrink(2, 1)] {
@@ -143,22 +143,22 @@ fn a_reservation_shrinks_only_once_that_covers_what_is_used_and_promised() {
 #[test]
 fn adoption_changes_nothing_and_needs_the_same_size() {
     let spec = with(immediate(), "adopt", json!(true));
-    let same = first_pass(&spec, &world_with("reservations/v6e", h100(2, 0)));
+    let same = first_plan(&spec, &cache_with("reservations/v6e", h100(2, 0)));
     assert!(is(&same, ConditionType::Ready) && same.steps.is_empty() && !same.stored.adopted.is_empty());
-    let larger = first_pass(&spec, &world_with("reservations/v6e", h100(9, 0)));
+    let larger = first_plan(&spec, &cache_with("reservations/v6e", h100(9, 0)));
     assert_held(&larger, Cause::AdoptionMismatch, "vmCount (spec: 2, live: 9)");
 }
 
 #[test]
 fn an_immediate_tpu_is_refused_with_a_pointer_to_calendar() {
     let spec = with(immediate(), "immediate/accelerator", json!("tpu-v6e-16"));
-    assert_held(&first_pass(&spec, &Snapshot::default()), Cause::InvalidSpec, "use calendar");
+    assert_held(&first_plan(&spec, &Snapshot::default()), Cause::InvalidSpec, "use calendar");
 }
 
 #[test]
 fn local_ssds_are_reserved_only_where_the_spec_asks_for_them() {
     let disks = |spec: Value| {
-        let body = first_pass(&spec, &Snapshot::default()).steps.remove(0).write.request.body.unwrap();
+        let body = first_plan(&spec, &Snapshot::default()).steps.remove(0).write.request.body.unwrap();
         body["specificReservation"]["instanceProperties"]["localSsds"].clone()
     };
     assert_eq!(disks(immediate()), Value::Null);
@@ -169,8 +169,8 @@ fn local_ssds_are_reserved_only_where_the_spec_asks_for_them() {
 #[test]
 fn a_tracked_reservation_stays_in_its_project_when_the_operator_moves() {
     let spec = json!({"zone": "us-east5-b", "existing": {"name": "v6e"}});
-    let cache = world_with("reservations/v6e", v6e(16, 0));
-    let object = after(&first_pass(&spec, &cache), &spec);
+    let cache = cache_with("reservations/v6e", v6e(16, 0));
+    let object = after(&first_plan(&spec, &cache), &spec);
     let mut moved = installation();
     moved.project = "another-project".parse().unwrap();
     let plan = plan(&Input::new(&object, &moved, now()).unwrap(), &cache, &cache).unwrap();
@@ -180,8 +180,8 @@ fn a_tracked_reservation_stays_in_its_project_when_the_operator_moves() {
 #[test]
 fn the_idle_clock_starts_again_only_when_more_falls_idle() {
     let spec = json!({"zone": "us-east5-b", "existing": {"name": "v6e"}});
-    let using = |used| world_with("reservations/v6e", v6e(32, used));
-    let mut object = after(&first_pass(&spec, &using(16)), &spec);
+    let using = |used| cache_with("reservations/v6e", v6e(32, used));
+    let mut object = after(&first_plan(&spec, &using(16)), &spec);
     let earlier = "2027-01-01T00:00:00Z".parse().ok();
     object.status.as_mut().unwrap().usage.as_mut().unwrap().idle_since = earlier;
     let since = [8, 16, 24, 32].map(|used| reconcile(&object, &using(used)).status.usage.unwrap().idle_since);
@@ -192,7 +192,7 @@ fn the_idle_clock_starts_again_only_when_more_falls_idle() {
 fn a_field_that_has_no_effect_is_named_in_a_warning() {
     let existing = json!({"zone": "us-east5-b", "existing": {"name": "v6e"}});
     let warnings = |spec: &Value, field: &str, value: &str| {
-        first_pass(&with(spec.clone(), field, json!(value)), &Snapshot::default()).status.summary.warnings.concat()
+        first_plan(&with(spec.clone(), field, json!(value)), &Snapshot::default()).status.summary.warnings.concat()
     };
     for spec in [&existing, &future()] {
         assert!(warnings(spec, "resourceName", "other").starts_with("resourceName has no effect"), "{spec}");

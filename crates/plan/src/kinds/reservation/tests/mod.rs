@@ -6,11 +6,11 @@ mod requests;
 mod sharing;
 
 use serde_json::{Value, json};
-use slicekeeper_api::{CapacityReservation, Cause, ConditionType, names};
+use slicekeeper_api::{CapacityReservation, Cause, ConditionType};
 
 use crate::capacity::fixtures::*;
 use crate::reconcile::{self, Snapshot};
-use crate::testing::{object, reconcile};
+use crate::testing::{object, reconcile, stored_status};
 
 type Plan = reconcile::Plan<CapacityReservation>;
 
@@ -39,16 +39,14 @@ fn ours(resource: Value) -> Value {
     with(resource, "description", json!(MARK))
 }
 
-fn first_pass(spec: &Value, cache: &Snapshot) -> Plan {
+fn first_plan(spec: &Value, cache: &Snapshot) -> Plan {
     reconcile(&object("v6e", &spec.to_string()), cache)
 }
 
 /// The object with this spec, once a reconcile has left its state and status on it.
 fn after(plan: &Plan, spec: &Value) -> CapacityReservation {
     let mut object: CapacityReservation = object("v6e", &spec.to_string());
-    let stored = (names::RECORD_ANNOTATION.to_owned(), plan.stored.to_annotation().unwrap());
-    object.metadata.annotations = Some([stored].into());
-    object.status = Some(plan.status.clone());
+    object.status = stored_status(plan);
     object
 }
 

@@ -8,7 +8,7 @@ use crate::model::ObjectKey;
 use crate::testing::now;
 
 fn deleted(spec: &Value, cache: &Snapshot) -> Plan {
-    let mut object = after(&first_pass(spec, cache), spec);
+    let mut object = after(&first_plan(spec, cache), spec);
     object.metadata.deletion_timestamp = Some(Time(now()));
     reconcile(&object, cache)
 }
@@ -24,19 +24,19 @@ fn assert_left(plan: &Plan, words: &str) {
 
 fn reference() -> Indexed {
     let object: CapacityReservation = object("v6e", &immediate().to_string());
-    Indexed { entry: Entry::Refers(ObjectKey::of(&object)), ..claim("trainer", 0, ClaimPhase::Standby) }
+    Indexed { entry: Entry::Refers(ObjectKey::of(&object)), ..claim("trainer", 0, ClaimPhase::Bound) }
 }
 
 #[test]
 fn a_reservation_is_deleted_only_when_nobody_holds_or_names_it() {
-    let idle = world_with("reservations/v6e", ours(h100(2, 0)));
+    let idle = cache_with("reservations/v6e", ours(h100(2, 0)));
     assert_eq!(verbs(&deleted(&immediate(), &idle)), "Delete");
-    for entry in [reference(), claim("trainer", 4, ClaimPhase::Standby)] {
+    for entry in [reference(), claim("trainer", 0, ClaimPhase::Bound)] {
         let mut named = idle.clone();
         post(&mut named, [entry]);
         assert_held(&deleted(&immediate(), &named), Cause::ResourceInUse, "named by TpuSlice ml/trainer");
     }
-    let mut used = world_with("reservations/v6e", ours(h100(2, 1)));
+    let mut used = cache_with("reservations/v6e", ours(h100(2, 1)));
     put(&mut used, "instances/notebook", vm());
     assert_held(&deleted(&immediate(), &used), Cause::ResourceInUse, "held by VM notebook (1)");
     assert_left(&deleted(&with(immediate(), "deletionPolicy", json!("Retain")), &used), "billing");
@@ -45,14 +45,14 @@ fn a_reservation_is_deleted_only_when_nobody_holds_or_names_it() {
 #[test]
 fn a_tracked_reservation_is_never_deleted() {
     let spec = deleting(json!({"zone": "us-east5-b", "adopt": true, "existing": {"name": "v6e"}}));
-    let plan = deleted(&spec, &world_with("reservations/v6e", ours(h100(2, 0))));
+    let plan = deleted(&spec, &cache_with("reservations/v6e", ours(h100(2, 0))));
     assert!(plan.gone && plan.steps.is_empty());
 }
 
 #[test]
 fn a_request_is_kept_by_default_and_never_waited_for_once_locked() {
     for (spec, mark) in [(calendar(), MARK), (future(), "")] {
-        let cache = |request| world_with("futureReservations/v6e", with(request, "description", json!(mark)));
+        let cache = |request| cache_with("futureReservations/v6e", with(request, "description", json!(mark)));
         let approved = || request("APPROVED", 100, 200);
         assert_left(&deleted(&spec, &cache(approved())), "billing");
 
@@ -74,7 +74,7 @@ fn a_request_is_kept_by_default_and_never_waited_for_once_locked() {
 fn a_calendar_request_is_cancelled_after_its_lock_time_while_its_start_is_far_off() {
     let procuring = |start| {
         let request = with(ours(request("PROCURING", start, 2000)), "reservationMode", json!("CALENDAR"));
-        deleted(&deleting(calendar()), &world_with("futureReservations/v6e", request))
+        deleted(&deleting(calendar()), &cache_with("futureReservations/v6e", request))
     };
     assert_eq!(verbs(&procuring(97)), "Cancel");
     assert_left(&procuring(95), "locked it");

@@ -6,7 +6,7 @@ use super::*;
 fn cache(listed: &[&str], readable: &str) -> Snapshot {
     let map: serde_json::Map<_, _> = listed.iter().map(|it| (it.to_string(), json!({"projectId": it}))).collect();
     let settings = json!({"shareType": "SPECIFIC_PROJECTS", "projectMap": map});
-    let mut cache = world_with("reservations/v6e", ours(with(h100(2, 0), "shareSettings", settings)));
+    let mut cache = cache_with("reservations/v6e", ours(with(h100(2, 0), "shareSettings", settings)));
     for (id, number) in [("a", "1"), ("b", "2"), ("c", "3")].into_iter().filter(|(id, _)| readable.contains(id)) {
         put_project(&mut cache, id, number);
     }
@@ -25,7 +25,7 @@ fn notes(plan: &Plan) -> Vec<&str> {
 fn edited(projects: &[&str], cache: &Snapshot) -> Plan {
     let mut empty = cache.clone();
     empty.resources.remove(&id("reservations/v6e"));
-    reconcile(&after(&first_pass(&sharing(&["a", "b"]), &empty), &sharing(projects)), cache)
+    reconcile(&after(&first_plan(&sharing(&["a", "b"]), &empty), &sharing(projects)), cache)
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn ids_that_read_back_as_numbers_change_nothing() {
 
 #[test]
 fn without_the_field_the_sharing_is_left_alone_and_an_empty_list_ends_it() {
-    assert_eq!(verbs(&first_pass(&immediate(), &cache(&["1", "2"], ""))), "");
+    assert_eq!(verbs(&first_plan(&immediate(), &cache(&["1", "2"], ""))), "");
     assert_eq!(notes(&edited(&[], &cache(&["1", "2"], ""))), ["no longer sharing v6e with 1, 2"]);
 }
 

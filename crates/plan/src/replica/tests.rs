@@ -7,7 +7,7 @@ use crate::allocation::ClaimPhase;
 use crate::reconcile::{Input, Reconciler, Snapshot, announce};
 use crate::testing::{installation, now};
 
-/// The claims of an object with a broken spec, this memory, and a status that names 16 chips of a reservation.
+/// The claims of an object with a broken spec, this annotation of release 0.1.0, and a status that names 16 chips of a reservation.
 fn claims<K: Reconciler>(mut spec: Value, state: Value, mut status: Value) -> Vec<(u32, ClaimPhase)> {
     let common =
         json!({"resourceName": "a", "zone": "us-east5-b", "accelerator": "v6e-12", "capacity": {"reservation": "r"}});
@@ -24,14 +24,17 @@ fn claims<K: Reconciler>(mut spec: Value, state: Value, mut status: Value) -> Ve
     let (installation, cache) = (installation(), Snapshot::default());
     let entries = announce(&Input::new(&object, &installation, now()).unwrap(), &cache, &cache).unwrap();
     let claims = entries.iter().filter_map(|entry| entry.claim());
-    claims.inspect(|claim| assert_eq!(claim.reservation.name(), "r")).map(|claim| (claim.chips, claim.phase)).collect()
+    claims
+        .inspect(|claim| assert_eq!(claim.reservation.name(), "r"))
+        .map(|claim| (claim.amount.chips, claim.phase))
+        .collect()
 }
 
 #[test]
 fn a_slice_keeps_what_its_last_status_shows_it_to_have_asked_for() {
     let promise = json!({"reservation": "projects/demo-project/zones/us-east5-b/reservations/r", "chips": 999});
     let in_state = |state: &str| {
-        let status = json!({"slices": [{"zone": "us-east5-b", "instanceGroup": "a", "state": state}]});
+        let status = json!({"slices": [{"zone": "us-east5-b", "instanceGroup": "a", "state": state, "capacityType": "Reservation"}]});
         claims::<TpuSlice>(json!({}), json!({"replicas": {"0": {"promise": promise}}}), status)
     };
     for state in ["PROVISIONING", "FAILED", "REBUILDING", "RELEASED", "REPLACING"] {
@@ -42,16 +45,22 @@ fn a_slice_keeps_what_its_last_status_shows_it_to_have_asked_for() {
 }
 
 #[test]
-fn a_pool_keeps_the_promise_of_its_minimum() {
-    let pool = |state, status| claims::<ReservedNodePool>(json!({"minNodes": 99, "replicas": 9}), state, status);
-    assert_eq!(pool(json!({"promised": [0, 7]}), json!({"maxNodes": 4})), [(16, ClaimPhase::Admitted)]);
-    assert_eq!(pool(json!({}), json!({"maxNodes": 4})), []);
+fn a_pool_keeps_the_minimum_that_it_is_reported_to_have() {
+    let pool = |status| {
+        claims::<ReservedNodePool>(json!({"minNodes": 99, "replicas": 9}), json!({"promised": [0, 7]}), status)
+    };
+    let pools = json!([{"name": "a", "state": "RUNNING", "nodeCount": 4}]);
+    assert_eq!(pool(json!({"maxNodes": 4, "pools": pools})), [(16, ClaimPhase::Admitted)]);
+    assert_eq!(pool(json!({"maxNodes": 4})), []);
 }
 
 #[test]
 fn a_node_keeps_the_promise_of_its_repair() {
     let node = |state, status| claims::<TpuNode>(json!({}), state, status);
-    assert_eq!(node(json!({"repairing": true}), json!({"grantedBuild": "d"})), [(16, ClaimPhase::Admitted)]);
+    assert_eq!(
+        node(json!({"repairing": true}), json!({"grantedBuild": "d", "phase": "Degraded"})),
+        [(16, ClaimPhase::Admitted)]
+    );
     assert_eq!(node(json!({"repairing": true}), json!({})), []);
     assert_eq!(node(json!({}), json!({"grantedBuild": "d"})), []);
 }
