@@ -173,12 +173,12 @@ mod tests {
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
-    fn intent(request_id: u128) -> Intent {
+    fn intent(request_id: u8) -> Intent {
         let target = "projects/demo-project/zones/us-east5-b/instanceGroupManagers/a".parse().unwrap();
-        Intent::new(&Write::delete(&target), uuid::Uuid::from_u128(request_id), NOW)
+        Intent::new(&Write::delete(&target), format!("{request_id:032}").parse().unwrap(), NOW)
     }
 
-    fn finish(writes: &mut Writes, request_id: u128, result: Result<(), ApiError>) -> Option<Failure> {
+    fn finish(writes: &mut Writes, request_id: u8, result: Result<(), ApiError>) -> Option<Failure> {
         writes.start(&intent(request_id));
         writes.finish(&intent(request_id), result, NOW, &Environment::new(|| NOW, 1));
         writes.operations(&[], false).0.failures.into_values().next()

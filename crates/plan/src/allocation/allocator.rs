@@ -113,7 +113,7 @@ pub(crate) fn allocate(capacity: &Capacity, entries: &[Arc<Indexed>], now: Times
     if let Some(placer) = &mut allocation.placer {
         placer.place_rest(|holder| allocation.places.contains_key(holder));
     }
-    Allocation { caps: Caps::of(stock, free, spare, entries), ..allocation }
+    Allocation { caps: Caps::of(stock, spare, entries), ..allocation }
 }
 
 fn in_order<'a>(claims: impl Iterator<Item = (&'a Arc<Claimant>, &'a Claim)>) -> Vec<(&'a Arc<Claimant>, &'a Claim)> {

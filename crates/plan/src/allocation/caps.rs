@@ -29,8 +29,7 @@ pub(crate) struct Caps {
 }
 
 impl Caps {
-    /// `free` is what runs nothing.
-    pub(super) fn of(stock: &Stock, free: u32, mut spare: Spare, entries: &[Arc<Indexed>]) -> Self {
+    pub(super) fn of(stock: &Stock, mut spare: Spare, entries: &[Arc<Indexed>]) -> Self {
         let claims = || entries.iter().filter_map(|it| it.entry.claim());
         let bound = |counts: fn(&Claim) -> bool| {
             let claims = claims().filter(|claim| claim.phase == ClaimPhase::Bound && counts(claim));
@@ -38,11 +37,15 @@ impl Caps {
         };
         // What a pool could take now or in a moment, and what it could after a loss that nobody has seen yet.
         let exposed = stock.free().saturating_add(bound(|claim| claim.returns));
-        let is_promised = spare.amount < free || stock.free() > free;
+        let promised = stock.free().saturating_sub(spare.amount);
         let losable = match spare.gathers_for {
             Some(_) => bound(|_| true),
             None => bound(|claim| claim.holder.kind() != ResourceKind::NodePool),
         };
+        let is_minimum =
+            |claim: &&Claim| claim.phase != ClaimPhase::Bound && claim.holder.kind() == ResourceKind::NodePool;
+        let minimums: BTreeMap<_, _> =
+            claims().filter(is_minimum).map(|it| (&it.holder, stock.count(it.amount))).collect();
         let is_returning = claims().any(|claim| claim.returns);
 
         let mut pools: Vec<_> = entries.iter().filter_map(|it| Some((&it.by, it.entry.growth()?))).collect();
@@ -53,7 +56,9 @@ impl Caps {
         for (by, growth) in pools {
             let step = stock.count(growth.step).max(1);
             let is_behind = spare.gathers_for >= Some(by.priority);
-            let reach = growth.wanted.min(exposed / step);
+            // A pool grows on top of its own minimum, which is no reason to cap it.
+            let own = minimums.get(&growth.pool).copied().unwrap_or(0);
+            let (reach, is_promised) = (growth.wanted.min(exposed.saturating_sub(own) / step), promised > own);
             let share = if is_behind { 0 } else { reach.min(spare.amount / step) };
             // A new request gets its chips within seconds, which is worth no cap unless pods wait or there is one.
             let is_eager = growth.demand == Demand::Waiting || growth.open < growth.wanted;

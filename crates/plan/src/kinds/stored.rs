@@ -43,10 +43,6 @@ fn the_annotation_of_each_kind_becomes_a_state_that_opens_whole() {
     fn check<K: Reconciler>(spec: &str) {
         let version_2 = stored::<K>(include_str!("stored_v2.json"));
         let migrated = read::<K>(spec, &version_1::<K>(), reported());
-        println!("V2 \"{}\": {migrated},", K::KIND);
-        if version_2.is_null() {
-            return;
-        }
         assert_eq!(migrated, version_2, "{}", K::KIND);
         let status = json!({"operatorState": version_2.to_string()});
         assert_eq!(read::<K>(spec, &json!({"version": 1, "object": "ml/a"}), status), version_2);

@@ -50,8 +50,10 @@ fn only_allow<K: Reconciler>(decision: &mut Decision<K>, allowed: impl Fn(&Step)
     stopped
 }
 
-fn keeps_what_it_has(step: &Step) -> bool {
-    matches!(step.purpose, Purpose::Repair | Purpose::Complete | Purpose::Release)
+/// A replica that was given up on counts against no limit, so to repair it after all is new spending.
+pub(super) fn keeps_what_it_has(step: &Step) -> bool {
+    matches!(step.purpose, Purpose::Complete | Purpose::Release)
+        || (step.purpose == Purpose::Repair && step.is_within_grant)
 }
 
 /// The last line of defence: whatever a kind decides, what others made is deleted only if the spec says so.

@@ -35,12 +35,16 @@ pub(super) struct Leftovers {
 }
 
 impl Leftovers {
-    /// ", with what it left behind (a, b)", or nothing.
+    /// " with what the namespace left behind (a, b)", or nothing.
     pub(super) fn describe(&self, measure: fn(&Tally) -> u64) -> String {
         let mut counted = self.each.iter().filter(|(_, tally)| measure(tally) > 0).map(|(id, _)| id.name());
         let names: Vec<_> = counted.by_ref().take(MOST_NAMED).collect();
         let more = if counted.next().is_some() { " and more" } else { "" };
-        if names.is_empty() { String::new() } else { format!(" with what it left behind ({}{more})", names.join(", ")) }
+        if names.is_empty() {
+            String::new()
+        } else {
+            format!(" with what the namespace left behind ({}{more})", names.join(", "))
+        }
     }
 }
 

@@ -59,19 +59,17 @@ fn over_limit<K: Reconciler>(
     let own = claim_index.own();
     let Some(Usage { held, wanted: Some(wanted), .. }) = own.iter().find_map(Entry::usage) else { return Ok(None) };
     let Some(grants) = Grants::of(&input.key.namespace, ctx.cache()) else { return Ok(None) };
-    let chips = grants.chip_limit().map(|limit| ("chips", "chips", limit, Tally::chips as fn(&Tally) -> u64));
-    let hours = ("committedChipHours", "chip-hours", grants.chip_hour_limit(), Tally::chip_hours as fn(&Tally) -> u64);
+    let chips = grants.chip_limit().map(|limit| ("chips", limit, Tally::chips as fn(&Tally) -> u64));
+    let hours = ("committedChipHours", grants.chip_hour_limit(), Tally::chip_hours as fn(&Tally) -> u64);
     // A replica that moves off the namespace's own reservation needs more at the same size.
     let chips = chips.filter(|_| wanted.chips() > 0);
-    for (field, unit, limit, measure) in
-        chips.into_iter().chain((wanted.chip_hours() > held.chip_hours()).then_some(hours))
-    {
+    for (field, limit, measure) in chips.into_iter().chain((wanted.chip_hours() > held.chip_hours()).then_some(hours)) {
         let entries = claim_index.read(&Topic::Namespace(input.key.namespace.clone()));
         let usages: Vec<_> = entries.iter().filter_map(|it| Some((&*it.by, it.entry.usage()?))).collect();
         let left = leftovers::find(input, &grants, &usages, ctx)?;
         if let Err(Excess { taken, more }) = check_limit((limit, measure), usages, &left.tally, &input.key) {
             let left = left.describe(measure);
-            let problem = format!("is {limit}; the namespace has {taken} {unit}{left}, and this needs {more} more");
+            let problem = format!("is {limit}, {taken} are taken{left}, and this needs {more} more");
             let denial = grants.deny(&format!("limits.{field}"), problem);
             let release =
                 format!("{}; or delete what was left behind, or have it listed in spec.limits.released", denial.remedy);

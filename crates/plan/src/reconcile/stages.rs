@@ -17,7 +17,7 @@ use super::summary::Conclusion;
 use super::{guards, teardown};
 use crate::allocation::{ClaimIndex, Entry, Overlay, freeze, withdraw_requests};
 use crate::cache::Cache;
-use crate::model::{Blocker, Halt, Outcome, Purpose};
+use crate::model::{Blocker, Halt, Outcome};
 
 const NEGLECTED: &str = "no earlier spec is stored, so nothing is repaired or scaled until this one is corrected";
 
@@ -79,7 +79,7 @@ fn entries<K: Reconciler>(
 fn silence<K: Reconciler>(entries: &mut Vec<Entry>, decision: &Decision<K>, findings: &Findings) {
     let owns = |id: &ResourceId| matches!(findings.get(id), Some(Own::Made(()) | Own::Adopted(()) | Own::Unsettled));
     let is_refused =
-        |id: &ResourceId| decision.held.iter().any(|it| it.write.target == *id && it.purpose != Purpose::Repair);
+        |id: &ResourceId| decision.held.iter().any(|it| it.write.target == *id && !guards::keeps_what_it_has(it));
     let holds = entries.iter().filter_map(Entry::claim).any(|claim| owns(&claim.holder));
     entries.retain(|entry| match entry {
         Entry::Claim(claim) => owns(&claim.holder) || (claim.returns && !is_refused(&claim.holder)),

@@ -261,7 +261,7 @@ impl<'a, B: Backend> Cycle<'a, '_, B> {
         Ok(())
     }
 
-    pub(super) fn is_within_grant(&self) -> bool {
+    fn is_within_grant(&self) -> bool {
         let need = self.replica.need();
         // Chips on the namespace's own reservation count once, and elsewhere they would count twice.
         let moves =

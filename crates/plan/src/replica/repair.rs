@@ -89,12 +89,10 @@ impl<B: Backend> Cycle<'_, '_, B> {
         Ok(self.wait(outcome))
     }
 
-    /// Why a step is taken, if a repair is under way. A policy cannot stop one that brings back just what was granted.
+    /// Why a step is taken, if a repair is under way.
     pub(super) fn repair_purpose(&self) -> Option<Purpose> {
         let restores = self.replica.next().restores || self.replica.hardware().is_some_and(|it| it.is_reusable);
-        self.state
-            .repairing
-            .map(|_| if restores && self.is_within_grant() { Purpose::Repair } else { Purpose::Rebuild })
+        self.state.repairing.map(|_| if restores { Purpose::Repair } else { Purpose::Rebuild })
     }
 
     fn begin_repair(&mut self, fault: &Blocker) -> Result<(), Outcome> {
@@ -113,7 +111,7 @@ impl<B: Backend> Cycle<'_, '_, B> {
             Verdict::WaitUntil(due) => {
                 self.decision.wake_at(due);
                 Err(Outcome::Degraded(
-                    fault.clone().remedy(format!("wait for the next attempt, at {}", in_seconds(due))),
+                    fault.clone().remedy(format!("wait: it is asked for again at {}", in_seconds(due))),
                 ))
             }
             Verdict::Rebuild(count) => {

@@ -52,7 +52,7 @@ async fn each_role_writes_its_own_kinds_and_the_built_in_roles_only_read() {
             for verb in ["create", "patch", "delete"] {
                 assert_eq!(may(verb, &format!("{kind} ml")).await, is_own, "{role} {verb} {kind}");
             }
-            let scales = is_own && ["tpuslices", "reservednodepools"].contains(&kind.as_str());
+            let scales = is_own && ["tpuslices", "reservednodepools", "tpunodes"].contains(&kind.as_str());
             assert_eq!(may("patch", &format!("{kind}/scale ml")).await, scales, "{role} {kind}");
             assert!(!may("patch", &format!("{kind}/status ml")).await, "{role} {kind}");
         }

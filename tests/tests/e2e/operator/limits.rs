@@ -69,9 +69,10 @@ async fn a_new_replica_that_is_suspended_or_denied_is_waiting_and_never_provisio
     world.apply(&slice("team/denied", json!({"accelerator": "tpu-v6e-64"}))).await;
     assert_denied(&world, "tpuslice/team/denied", "limits.chips").await;
 
-    for (name, replica) in [("suspended", 0), ("grown", 2), ("denied", 0)] {
+    // An object that was never let in lists no replicas.
+    for (name, replica, expected) in [("suspended", 0, "WAITING"), ("grown", 2, "WAITING"), ("denied", 0, "")] {
         let (object, state) = (format!("tpuslice/team/{name}"), format!("status.slices.{replica}.state"));
-        assert_eq!(world.reconcile(&object).await.text(&state), "WAITING", "{name}");
+        assert_eq!(world.reconcile(&object).await.text(&state), expected, "{name}");
         let history = world.history(&object).await;
         assert!(history.iter().all(|it| it.text(&state) != "PROVISIONING"), "{history:?}");
     }

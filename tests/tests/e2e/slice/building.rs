@@ -15,7 +15,7 @@ async fn a_plain_slice_takes_three_writes_and_leaves_nothing_behind() {
     assert_ne!(slice.text("status.slices.0.hosts.0.internalIp"), "");
     let mut statuses: Vec<_> = world.history(SLICE).await.iter().map(report).collect();
     statuses.dedup();
-    assert_eq!(statuses.len(), 3, "the default, Provisioning and Ready: {statuses:#?}");
+    assert_eq!(statuses.len(), 4, "the default, one for each round of calls, and Ready: {statuses:#?}");
     world.assert_quiet().await;
 
     world.delete(SLICE).await;

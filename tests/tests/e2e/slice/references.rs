@@ -17,7 +17,8 @@ async fn assert_denied(world: &World, kind: &str, fields: Value, field: &str) {
 
     assert_eq!(denied.cause(), Some("PolicyDenied"), "{fields}: {denied:?}");
     assert!(denied.text("status.pending.message").contains(field), "{denied:?}");
-    assert!(!denied["status"].to_string().contains("victim"), "{denied:?}");
+    // The state holds the object's own spec.
+    assert!(!slicekeeper_e2e::report(&denied).to_string().contains("victim"), "{denied:?}");
     assert_eq!(super::writes(world).await, writes);
     world.delete(&object).await;
     world.until_gone(&object).await;

@@ -80,6 +80,12 @@ fn a_new_request_is_worth_a_cap_only_where_pods_wait_or_there_is_one() {
 }
 
 #[test]
+fn a_pool_is_not_capped_for_its_own_minimum() {
+    let minimum = [held_by(claim("p", 4, ClaimPhase::Admitted), pool_id("p"))];
+    assert_eq!(cap((16, 0), &minimum, 0, Demand::Waiting), None);
+}
+
+#[test]
 fn one_that_keeps_failing_keeps_nothing_from_a_pool() {
     assert_eq!(cap((16, 0), &[claim("failing", 16, ClaimPhase::Yielding)], 0, Demand::Waiting), None);
 }
