@@ -221,7 +221,7 @@ async fn what_applying_would_change_is_suspended_and_what_cannot_be_adopted_is_a
     world.until_cause("tpunode/lost", "Preempted").await;
 
     assert!(
-        output.contains("would begin by deleting lost") && output.contains("wide: a pool has one zone"),
+        output.contains("would begin by deleting node lost") && output.contains("wide: a pool has one zone"),
         "{output}"
     );
     assert_eq!((names(&output), world.google.writes().await), (vec!["tpunode/lost".to_owned()], vec![]));

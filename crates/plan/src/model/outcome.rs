@@ -11,7 +11,7 @@ pub enum Outcome {
     ReadyButWaiting(Blocker),
     /// Work goes on and nothing is in its way.
     Working(String),
-    /// Work would go on but for `spec.suspend`. No kind says this itself.
+    /// Work would go on but for `spec.suspend`.
     Suspended(String),
     /// Pending, or Stalled if the cause is one that only an edit can clear.
     Blocked(Blocker),

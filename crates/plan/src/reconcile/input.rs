@@ -8,7 +8,7 @@ use slicekeeper_wire::{ApiError, Project, ResourceId, Verb};
 
 use super::{Naming, Reconciler, StoredState, Succession};
 use crate::installation::{Installation, Peers};
-use crate::model::{Blocker, Claimant, ObjectKey};
+use crate::model::{Blocker, Claimant, ObjectKey, Outcome, Purpose};
 use crate::ownership::{Mark, NameRule};
 
 /// What the deletion of an object means for its hardware.
@@ -178,11 +178,18 @@ impl<'a, K: Reconciler> Input<'a, K> {
     }
 
     /// Whether the object would ask for hardware on its turn, as far as the policy allows.
-    pub(super) fn may_acquire(&self) -> bool {
-        !self.object.suspended()
-            && !self.is_deleted()
-            && self.invalid_spec.is_none()
-            && self.operations.unstored.is_none()
-            && self.peers.may_acquire()
+    pub(crate) fn may_acquire(&self) -> bool {
+        !self.is_deleted() && self.hindrance().is_none()
+    }
+
+    /// Why the guards would let it start nothing.
+    pub(crate) fn hindrance(&self) -> Option<Outcome> {
+        if self.object.suspended() {
+            return Some(Outcome::Suspended("spec.suspend is set, so nothing further is started".to_owned()));
+        }
+        let blocker = self.invalid_spec.as_ref().or(self.operations.unstored.as_ref()).cloned();
+        blocker
+            .or_else(|| self.peers.forbids(Purpose::Acquire).filter(|_| !self.peers.may_acquire()))
+            .map(Outcome::Blocked)
     }
 }

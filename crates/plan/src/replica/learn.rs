@@ -119,8 +119,10 @@ fn keep_what_it_has<B: Backend>(
             return state.let_go();
         }
         Health::Requested(_) | Health::Recovering(_) | Health::Stopping(_) | Health::Stopped(_) => hardware.asked,
-        // One that was given up on stays so, and has to queue for a later repair.
-        Health::Failed(_) if state.phase != Some(ReplicaPhase::Failed) => hardware.size,
+        // One that has let go stays so, and has to queue and pass the limits for its next hardware.
+        Health::Failed(_) if !matches!(state.phase, Some(ReplicaPhase::Failed | ReplicaPhase::Waiting)) => {
+            hardware.size
+        }
         _ => return,
     };
     let own = hardware.amount(hardware.maximum.max(vms)).chips;

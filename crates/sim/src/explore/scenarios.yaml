@@ -333,3 +333,17 @@
   - create: {object: CapacityReservation/a/c, spec: {immediate: {accelerator: gpu-h100x8, vmCount: 1}}}
   - wait: 20s
   - edit: {object: CapacityReservation/a/c, spec: {immediate: {vmCount: 3}}}
+
+- name: fallback-of-an-ended-reservation-escapes-limit
+  steps:
+  - *limit
+  - policy: {namespace: b, chips: 16}
+  - create: {object: CapacityReservation/b/c, spec: {resourceName: c, calendar: {accelerator: tpu-v6e-16, approvedChipHours: 768, startTime: +12h, endTime: +60h}}}
+  - create: {object: TpuNode/a/n, spec: {accelerator: v6e-16, capacity: {reservation: c}, fallback: [{after: 5m, capacity: {spot: {}}}]}}
+  - wait: 20s
+  - skip: 54h
+  - wait: 20s
+  - skip: 18h
+  - wait: 2m
+  - *one-more
+  - wait: 4m

@@ -3,7 +3,6 @@
 //! A field of `vm` counts only if the spec sets it, or did when the template was made. So a default that changes with
 //! a new release, or a setting of an adopted slice that the spec does not mention, is never taken for an edit.
 
-use super::disks::layout;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
@@ -15,6 +14,7 @@ use slicekeeper_wire::compute::{
 use slicekeeper_wire::{Project, ResourceId, Zone, last_segment};
 
 use super::config::{Config, STARTUP_SCRIPT, template_scope};
+use super::disks::layout;
 use super::group::Live;
 use super::{machine, requests};
 use crate::capacity::Terms;

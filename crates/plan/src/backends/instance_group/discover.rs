@@ -1,11 +1,11 @@
 //! Finds the resources of a slice, wherever an earlier spec may have put them.
 
-use super::config::scope;
 use std::collections::{BTreeMap, BTreeSet};
 
 use slicekeeper_api::TpuSlice;
 use slicekeeper_wire::{Collection, ResourceId, ResourceKind, Scope};
 
+use super::config::scope;
 use crate::model::Halt;
 use crate::ownership::NameRule;
 use crate::reconcile::{Context, Input};

@@ -30,7 +30,6 @@ mod stop;
 #[cfg(test)]
 mod tests;
 
-use crate::replica::vms;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -44,6 +43,7 @@ use crate::model::{Blocker, Differences, Halt, Outcome, Purpose};
 use crate::ownership::NameRule;
 use crate::policy::RequiredGrant;
 use crate::reconcile::{Context, Decision, Input, Own, Removal};
+use crate::replica::vms;
 use crate::replica::{
     Backend, Choice, Cycle, Desired, Discovery, Goal, Observed, Overview, Queues, Replica, Reported, StateOf,
 };

@@ -3,7 +3,6 @@
 //! Google can change neither, so ours are named by a digest of their content: replicas share them, and an edit makes
 //! new ones. The digest only finds a part. Whether a group is out of date is for [`compare`](super::compare) to say.
 
-use super::disks::layout;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -15,6 +14,7 @@ use slicekeeper_wire::compute::{
 use slicekeeper_wire::{Collection, ResourceId, Secret, Typed, Write, last_segment};
 
 use super::config::{Config, template_scope};
+use super::disks::layout;
 use super::rest::Rest;
 use super::{compare, machine, requests};
 use crate::capacity::{Supply, Terms};

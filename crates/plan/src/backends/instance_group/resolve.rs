@@ -1,11 +1,11 @@
 //! The spec, parsed into types.
 
-use super::config::scope;
-use super::disks::layout;
 use slicekeeper_api::{Cause, Fallback, TopologyMode, TpuSlice, TpuSliceSpec, Vm};
 use slicekeeper_wire::{Collection, Region, ResourceId};
 
+use super::config::scope;
 use super::config::{Config, Metadata, STARTUP_SCRIPT, template_scope};
+use super::disks::layout;
 use super::machine;
 use crate::backends::value::read_value;
 use crate::capacity::Source;

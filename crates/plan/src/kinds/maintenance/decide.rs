@@ -199,8 +199,8 @@ impl<'a> Planner<'a> {
             Outcome::Working(format!("waiting for Google to begin the maintenance of {}", list(under_way)))
         } else if !under_way.is_empty() {
             Outcome::Working(format!("maintaining {}", list(under_way)))
-        } else if self.input.object.spec.suspend {
-            Outcome::Working("spec.suspend is set, so no further sub-block is started".to_owned())
+        } else if let Some(hindrance) = self.input.hindrance() {
+            hindrance
         } else if let Some(returning) = tenant(&restoring, Use::Awaited) {
             Outcome::Working(format!("waiting for {returning} to run again"))
         } else if left.iter().all(|it| !can_start(it)) && !left.is_empty() {

@@ -77,7 +77,7 @@ impl Observed {
     pub(super) fn goes_on(&self, input: &Input<ReservationMaintenance>) -> bool {
         let spec = &input.object.spec;
         let is_time = spec.not_before.is_none_or(|start| start <= input.now) && input.now < spec.not_after;
-        is_time && !spec.suspend && self.unhealthy.is_empty() && !self.inquiring
+        is_time && input.may_acquire() && self.unhealthy.is_empty() && !self.inquiring
     }
 
     /// Nobody is taken down for a request that Google refuses.

@@ -126,7 +126,7 @@ impl Unit {
                 let is_up =
                     running > 0 || matches!(resource.text("status"), "RUNNING" | "RECONCILING" | "RUNNING_WITH_ERROR");
                 let is_broken = groups.iter().filter_map(|group| world.resource(group)).any(|it| is_broken(&it));
-                (maximum.max(held), is_up && !is_broken)
+                (maximum.max(held), is_up && !is_broken && (held == 0 || running > 0))
             }
             _ => {
                 let size = resource.count("targetSize").unwrap_or(0) * CHIPS_PER_VM;
