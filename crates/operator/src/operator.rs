@@ -15,7 +15,7 @@ use crate::leadership::{Election, Leadership};
 use crate::telemetry::{self, Metrics};
 use crate::{Tasks, controller};
 
-/// How long the reconciles that have begun may take to end. Whatever is cut short is in the records.
+/// How long the reconciles that have begun may take to end. Whatever is cut short is in the stored states.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 // The flags of `slicekeeper run`, but for those that say how to reach Google. A doc comment would become help text.

@@ -131,7 +131,7 @@ fn control<K: Reconciler>(
         async move {
             controller.wake_after(&key, None);
             let result = reconcile::run(&controller, &key, &object, &objects).await;
-            controller.settings.metrics.count_pass(K::KIND, result.is_ok());
+            controller.settings.metrics.count_reconcile(K::KIND, result.is_ok());
             if result.is_ok() {
                 controller
                     .object_states

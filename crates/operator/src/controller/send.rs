@@ -12,7 +12,7 @@ use super::{Controller, audit, backoff};
 use crate::observe::Identity;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// An operation that cannot be read this often in a row, for a lasting reason, leaves its write of unknown outcome.
+/// An operation that cannot be read this often in a row, for a lasting reason, leaves the outcome of its write unknown.
 const MOST_REFUSED_POLLS: u32 = 3;
 
 pub(super) async fn send(

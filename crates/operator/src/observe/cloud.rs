@@ -134,7 +134,7 @@ impl Caches {
         })
     }
 
-    /// Applies an answer to a poller, wakes whom it concerns, and returns the names that are still of unknown outcome.
+    /// Applies an answer to a poller, wakes whom it concerns, and returns the names that have yet to be read singly.
     fn take_in(
         &mut self,
         key: &PollerKey,

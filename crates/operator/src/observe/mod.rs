@@ -134,11 +134,11 @@ impl Observer {
         reads: &Reads,
         interval: PollInterval,
     ) {
-        let mut by_reader = reads.by_reader(interval == PollInterval::Slow);
+        let mut wanted = reads.subscriptions(interval == PollInterval::Slow);
         if interval == PollInterval::Unchanged {
-            by_reader.extend(caches.subscriptions.of(object).iter().cloned());
+            wanted.extend(caches.subscriptions.of(object).cloned());
         }
-        for subscription in caches.subscriptions.replace(object, by_reader) {
+        for subscription in caches.subscriptions.replace(object, wanted) {
             match subscription {
                 Subscription::Poller(key) if !caches.pollers.contains_key(&key) => self.start_poller(caches, key),
                 Subscription::Hurry(key) | Subscription::Expect(key) => {

@@ -43,8 +43,9 @@ pub(crate) enum Subscription {
 
 #[derive(Default)]
 pub(crate) struct Subscriptions {
-    readers: HashMap<Subscription, BTreeSet<Arc<ObjectKey>>>,
-    by_reader: BTreeMap<Arc<ObjectKey>, Box<[Subscription]>>,
+    /// The two maps share their keys, since each object has a dozen subscriptions.
+    readers: HashMap<Arc<Subscription>, BTreeSet<Arc<ObjectKey>>>,
+    by_reader: BTreeMap<Arc<ObjectKey>, Box<[Arc<Subscription>]>>,
     queues: HashMap<Kind, UnboundedSender<ObjectKey>>,
     deferred: BTreeMap<Subscription, Instant>,
     deferred_signal: Arc<Notify>,
@@ -88,23 +89,26 @@ impl Subscriptions {
         self.readers.contains_key(subscription)
     }
 
-    pub(super) fn of(&self, object: &ObjectKey) -> &[Subscription] {
-        self.by_reader.get(object).map_or(&[], |by_reader| by_reader)
+    pub(super) fn of(&self, object: &ObjectKey) -> impl Iterator<Item = &Subscription> {
+        self.by_reader.get(object).into_iter().flatten().map(Arc::as_ref)
     }
 
     /// Sets an object's subscriptions, and returns those of them that had no reader.
-    pub(super) fn replace(&mut self, object: &ObjectKey, by_reader: BTreeSet<Subscription>) -> Vec<Subscription> {
-        let known = self.by_reader.get(object);
-        if known.is_some_and(|old| old.iter().eq(&by_reader)) {
+    pub(super) fn replace(&mut self, object: &ObjectKey, wanted: BTreeSet<Subscription>) -> Vec<Subscription> {
+        if self.by_reader.contains_key(object) && self.of(object).eq(&wanted) {
             return Vec::new();
         }
-        let fresh = by_reader.iter().filter(|subscription| !self.has_readers(subscription)).cloned().collect();
+        let fresh = wanted.iter().filter(|subscription| !self.has_readers(subscription)).cloned().collect();
         self.remove(object);
         let object = Arc::new(object.clone());
-        for subscription in &by_reader {
-            self.readers.entry(subscription.clone()).or_default().insert(object.clone());
-        }
-        self.by_reader.insert(object, by_reader.into_iter().collect());
+        let subscribe = |subscription| {
+            let entry = self.readers.entry(Arc::new(subscription));
+            let shared = entry.key().clone();
+            entry.or_default().insert(object.clone());
+            shared
+        };
+        let all = wanted.into_iter().map(subscribe).collect();
+        self.by_reader.insert(object, all);
         fresh
     }
 

@@ -64,7 +64,7 @@ impl<'a> View<'a> {
 }
 
 impl Reads {
-    pub(super) fn by_reader(&self, at_rest: bool) -> BTreeSet<Subscription> {
+    pub(super) fn subscriptions(&self, at_rest: bool) -> BTreeSet<Subscription> {
         let hurried = self.read.iter().filter_map(|subscription| match subscription {
             Subscription::Poller(key) if !at_rest => Some(Subscription::Hurry(key.clone())),
             _ => None,

@@ -90,7 +90,7 @@ impl Metrics {
         self.throttled.get_or_create(&[method]).inc_by(call.throttled.as_secs_f64());
     }
 
-    pub(crate) fn count_pass(&self, kind: Kind, succeeded: bool) {
+    pub(crate) fn count_reconcile(&self, kind: Kind, succeeded: bool) {
         let result = if succeeded { "ok" } else { "error" };
         self.passes.get_or_create(&[("kind", kind.to_string()), ("result", result.to_owned())]).inc();
     }

@@ -1,6 +1,6 @@
 //! `FaultyHostReport`: tells Google once that the host of a VM is faulty.
 //!
-//! The host is then gone for days, so the VM's operations are the state of whether the report was sent.
+//! The host is then gone for days, so the VM's operations are what tells whether the report was sent.
 
 mod decide;
 mod observe;
