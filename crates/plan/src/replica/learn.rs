@@ -31,6 +31,11 @@ pub(super) fn is_asked_to_rebuild<B: Backend>(input: &Input<B>) -> bool {
     !value.is_empty() && input.state().rebuild_at.as_ref().is_some_and(|handled| *handled != value)
 }
 
+/// Taking the annotation away calls off what has not begun.
+pub(super) fn is_rebuild_withdrawn<B: Backend>(input: &Input<B>) -> bool {
+    rebuild_at(input).is_empty() && input.state().rebuild_at.as_ref().is_some_and(|it| !it.is_empty())
+}
+
 pub(super) fn state<B: Backend>(input: &Input<B>, observed: &Observed<B>) -> StateOf<B> {
     let mut state = StateOf::<B> { backend: input.state().backend.clone(), ..Default::default() };
     state.replicas.extend(observed.replicas.iter().map(|replica| (replica.index, replica.state.clone())));
@@ -48,9 +53,6 @@ pub(super) fn state<B: Backend>(input: &Input<B>, observed: &Observed<B>) -> Sta
 pub(super) fn from<B: Backend>(input: &Input<B>, replica: &Replica<B>) -> ReplicaState<B::ReplicaState> {
     let mut state = replica.state.clone();
     let is_settled = !input.is_in_flight(replica.hardware().map_or(&replica.next().id, |it| &it.id));
-    // Taking the annotation away calls off what has not begun.
-    let withdrawn = rebuild_at(input).is_empty() && input.state().rebuild_at.as_ref().is_some_and(|it| !it.is_empty());
-    state.rebuild &= !withdrawn;
     match &replica.live {
         _ if replica.is_done => {
             let (phase, choice, backend) = (state.phase, state.choice, state.backend);

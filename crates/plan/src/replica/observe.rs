@@ -92,6 +92,7 @@ impl<B: Backend> Reader<'_, '_, B> {
         let Some((_, live)) = live else { return Ok(()) };
         let hardware = live.ours_or_offered();
 
+        state.rebuild &= !learn::is_rebuild_withdrawn(input);
         if learn::is_asked_to_rebuild(input) {
             state.rebuild = live.owned().is_some() || state.phase.is_some_and(|it| it != ReplicaPhase::Waiting);
             (state.repairs, state.retries, state.failing) = Default::default();

@@ -1,4 +1,5 @@
 mod fallback;
+mod life_cycle;
 mod mistakes;
 
 use std::collections::BTreeSet;
