@@ -2849,9 +2849,12 @@ spec:
     - jsonPath: .status.state
       name: State
       type: string
-    - jsonPath: .spec.zone
+    - jsonPath: .status.zone
       name: Zone
       type: string
+    - jsonPath: .spec.replicas
+      name: Replicas
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="UpToDate")].status
       name: Up-to-date
       type: string
@@ -3799,6 +3802,9 @@ spec:
                 items:
                   type: string
                 type: array
+              zone:
+                description: The zone of the first replica, which a fallback may have changed.
+                type: string
             type: object
         required:
         - spec

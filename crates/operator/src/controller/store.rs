@@ -102,7 +102,8 @@ impl<'a, K: Reconciler> ObjectWriter<'a, K> {
 
     /// Like [`report`](Self::report), and fails under a CRD that would drop the state.
     pub(super) async fn store(&mut self, status: &K::Status) -> kube::Result<()> {
-        self.replace_status(status, params().validation_strict()).await
+        let params = if self.state.is_none() { params().validation_strict() } else { params() };
+        self.replace_status(status, params).await
     }
 
     /// Replaces the status whole, so that nothing of an earlier one is left.
@@ -186,8 +187,9 @@ impl<'a, K: Reconciler> ObjectWriter<'a, K> {
     }
 }
 
+/// To look for unknown fields costs the API server time, and nobody would read its warnings.
 fn params() -> PatchParams {
-    PatchParams { field_manager: Some("slicekeeper".to_owned()), ..PatchParams::default() }
+    PatchParams { field_manager: Some("slicekeeper".to_owned()), ..PatchParams::default() }.validation_ignore()
 }
 
 fn number(version: &Option<String>) -> Option<u64> {

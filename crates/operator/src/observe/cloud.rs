@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use slicekeeper_gcp::Listing;
-use slicekeeper_wire::{ApiError, ResourceId};
+use slicekeeper_wire::{ApiError, Collection, ResourceId};
 use tokio::time::Instant;
 
 use super::pace::{self, Demand};
@@ -39,12 +39,16 @@ impl Observer {
             _ => return,
         }
         let started = Instant::now();
+        let is_searched =
+            Collection::everywhere(key.collection.project(), key.collection.kind()).is_filed_by_description();
         let keep = |item| {
-            let cached = self.lock().pollers.get_mut(key).and_then(|poller| {
+            let mut caches = self.lock();
+            let cached = caches.pollers.get_mut(key).and_then(|poller| {
                 poller.trouble.progress();
                 poller.copy_of(&key.collection, &item)
             });
-            cached.unwrap_or_else(|| Arc::new(item))
+            let item = cached.unwrap_or_else(|| Arc::new(item));
+            if is_searched { caches.interner.share(item) } else { item }
         };
         let listing = match self.google(&key.identity).list_with(&key.collection, keep).await {
             // What has lost its parent has no items: the pools of a deleted cluster.

@@ -7,6 +7,7 @@ mod claim_index;
 mod cloud;
 mod cluster;
 pub(crate) mod crd;
+mod interner;
 mod objects;
 mod pace;
 mod poller;
@@ -59,6 +60,7 @@ pub(crate) struct Observer {
 #[derive(Default)]
 pub(crate) struct Caches {
     pollers: BTreeMap<PollerKey, Poller>,
+    interner: interner::Interner,
     texts: HashMap<TextRef, texts::Text>,
     cluster: cluster::Cluster,
     entries: Index,

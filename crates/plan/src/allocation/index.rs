@@ -64,7 +64,9 @@ fn joined(entries: &[Entries]) -> Vec<Arc<Indexed>> {
 
 /// The last allocation of each reservation, with what it was made from.
 #[derive(Default)]
-pub struct Allocations(RefCell<BTreeMap<ResourceId, (Capacity, Vec<Entries>, Arc<Allocation>)>>);
+pub struct Allocations(RefCell<BTreeMap<ResourceId, Allocated>>);
+
+type Allocated = (Capacity, Vec<Entries>, Arc<Allocation>);
 
 impl Allocations {
     fn get(

@@ -6,14 +6,18 @@ use slicekeeper_api::{Cause, ConditionType, UpdatePolicy};
 
 use super::backend::Backend;
 use super::decide::Queues;
+use super::fallback;
 use super::goal::Goal;
 use super::hardware::Health;
 use super::observed::{Observed, Replica};
 use super::placement::BoundReplica;
 use crate::allocation::placement::Maintenance;
+use crate::capacity::Terms;
 use crate::cloud::Amount;
 use crate::model::{Blocker, Condition, Differences};
 use crate::reconcile::{Decision, Input};
+
+const REPLACING: &str = "Replacing";
 
 /// `edits_wait` has an item for each replica.
 pub(super) fn add<B: Backend>(
@@ -27,7 +31,7 @@ pub(super) fn add<B: Backend>(
     decision.conditions.push(up_to_date(goal, observed, edits_wait));
     let bound = observed.all_hardware().filter_map(|it| it.bound.as_ref());
     decision.conditions.extend(Maintenance::condition(bound.flat_map(BoundReplica::sub_blocks)));
-    decision.conditions.extend(on_fallback(observed));
+    decision.conditions.extend(on_fallback(goal, observed));
     decision.conditions.extend(idle_reservation(goal, observed, queues));
     if !observed.replicas.is_empty() && observed.replicas.iter().all(|replica| replica.is_done) {
         decision.conditions.push(Condition::holds(
@@ -50,46 +54,65 @@ pub(super) fn add<B: Backend>(
 }
 
 fn up_to_date<B: Backend>(goal: &Goal<B>, observed: &Observed<B>, edits_wait: &[Option<Blocker>]) -> Condition {
-    let owned = || observed.replicas.iter().zip(edits_wait).filter(|(replica, _)| replica.hardware().is_some());
-    let (mut differences, mut obstacle, mut waits) = (Differences::default(), None, false);
-    for (replica, edit_waits) in owned().filter(|(it, _)| !it.differences.is_empty() || it.state.rebuild) {
+    let owned = || observed.replicas.iter().zip(edits_wait).filter_map(|(it, waits)| Some((it, it.hardware()?, waits)));
+    let (mut differences, mut obstacle, mut advice) = (Differences::default(), None, None);
+    for (replica, hardware, edit_waits) in owned().filter(|(it, ..)| !it.differences.is_empty() || it.state.rebuild) {
         differences.merge(&replica.differences);
         differences.note_if(replica.differences.is_empty() && !differences.has("rebuild-at"), "rebuild-at");
-        let is_going = replica
-            .hardware()
-            .is_some_and(|it| it.health == Health::Draining || (replica.is_replaceable && it.is_empty));
-        waits |= !is_going && !replica.state.rebuild && goal.update_policy == UpdatePolicy::WhenEmpty;
-        obstacle = obstacle.or(edit_waits.as_ref().or(replica.desired.check.as_ref().err()).filter(|_| !is_going));
+        if hardware.health == Health::Draining || (replica.is_replaceable && hardware.is_empty) {
+            continue;
+        }
+        obstacle = obstacle.or(edit_waits.as_ref().or(replica.desired.check.as_ref().err()));
+        advice = advice.or(how_to_apply(goal, replica));
     }
     let up_to_date = ConditionType::UpToDate;
-    match (obstacle, owned().find_map(|(replica, _)| replica.unresolved.as_ref())) {
-        (Some(blocker), _) => {
+    match (obstacle, advice, owned().find_map(|(replica, ..)| replica.unresolved.as_ref())) {
+        (Some(blocker), ..) => {
             let message = format!("needs new hardware: {differences}; that cannot be built: {}", blocker.message);
             Condition::fails(up_to_date, blocker.cause, message).warning()
         }
-        (_, Some(blocker)) if differences.is_empty() => {
+        (.., Some(blocker)) if differences.is_empty() => {
             Condition::unknown(up_to_date, blocker.cause, &blocker.message).warning()
         }
         _ if differences.is_empty() => Condition::holds(up_to_date, "Applied", "no edit is waiting"),
-        _ if waits => {
-            let advice = "set slicekeeper.dev/rebuild-at, which keeps the chips, or updatePolicy: Replace";
+        (_, Some(advice), _) => {
             Condition::fails(up_to_date, "WaitingUntilEmpty", format!("needs new hardware: {differences}; {advice}"))
                 .warning()
         }
-        _ => Condition::fails(up_to_date, "Replacing", format!("rebuilding for: {differences}")),
+        _ => Condition::fails(up_to_date, REPLACING, format!("needs new hardware: {differences}")),
     }
 }
 
-fn on_fallback<B: Backend>(observed: &Observed<B>) -> Option<Condition> {
+/// What the user has to do for an outdated replica, if anything. Only a reservation can keep chips through a rebuild.
+fn how_to_apply<B: Backend>(goal: &Goal<B>, replica: &Replica<B>) -> Option<&'static str> {
+    let reservation = replica.hardware()?.reservation();
+    Some(match goal.update_policy {
+        _ if replica.is_done => "set slicekeeper.dev/rebuild-at for another run",
+        _ if replica.state.rebuild => return None,
+        UpdatePolicy::Replace => return None,
+        _ if reservation.is_some() && reservation == replica.desired.need().reservation => {
+            "set slicekeeper.dev/rebuild-at, which keeps the chips, or updatePolicy: Replace"
+        }
+        _ => "set slicekeeper.dev/rebuild-at or updatePolicy: Replace, either of which gives up this hardware first",
+    })
+}
+
+/// For when the guards let no replacement go on.
+pub(super) fn hold_back(conditions: &mut [Condition]) {
+    for condition in conditions.iter_mut().filter(|it| it.reason == REPLACING) {
+        condition.reason = "HeldBack".to_owned();
+    }
+}
+
+fn on_fallback<B: Backend>(goal: &Goal<B>, observed: &Observed<B>) -> Option<Condition> {
     let (replica, entry) = observed.replicas.iter().find_map(|replica| Some((replica, replica.fallback?)))?;
-    let bought = replica.terms().map(|terms| format!("{terms} ")).unwrap_or_default();
-    let (name, place) = (replica.desired.id.name(), replica.hardware().map(|it| format!("in {}", it.scope)));
-    let place = place.unwrap_or_else(|| format!("in {}", replica.desired.id.scope()));
-    Some(Condition::holds(
-        ConditionType::OnFallback,
-        "FallbackInUse",
-        format!("{name} uses fallback[{entry}]: {bought}{place}"),
-    ))
+    // The request of the choice before may still be there.
+    let choice = goal.choice(entry as usize + 1);
+    let hardware = replica.hardware().filter(|it| fallback::is_on(choice, it));
+    let terms = hardware.map(|it| it.terms.clone()).or_else(|| choice.source.as_ref().ok().map(Terms::asked));
+    let (name, bought) = (replica.desired.id.name(), terms.map(|terms| format!("{terms} ")).unwrap_or_default());
+    let message = format!("{name} uses fallback[{entry}]: {bought}in {}", choice.scope);
+    Some(Condition::holds(ConditionType::OnFallback, "FallbackInUse", message))
 }
 
 fn idle_reservation<B: Backend>(goal: &Goal<B>, observed: &Observed<B>, queues: &Queues) -> Option<Condition> {

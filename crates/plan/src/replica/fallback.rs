@@ -79,9 +79,13 @@ impl<B: Backend> Cycle<'_, '_, B> {
         let (input, replica) = (self.input, self.replica);
         // A place in Google's queue is not given up for a choice that could not even be tried.
         let mut later = self.goal.choices().zip(&self.observed.candidates).enumerate().skip(replica.state.choice + 1);
-        let Some((next, (choice, _))) = later.find(|(_, (_, candidate))| candidate.preflight.is_ok()) else {
-            return outcome;
+        // A fallback is built from the present spec. A repair is not given up for an edit that a limit might refuse.
+        let fits = |choice: &Choice<_>| {
+            let size = Amount::of(choice.most_vms, choice.shape.chips_per_host());
+            replica.state.repairing.is_none() || size.chips <= replica.state.granted
         };
+        let next = later.find(|(_, (choice, candidate))| candidate.preflight.is_ok() && fits(choice));
+        let Some((next, (choice, _))) = next else { return outcome };
         if self.state.choice == next {
             return outcome;
         }

@@ -193,7 +193,9 @@ impl<'a, B: Backend> Cycle<'a, '_, B> {
         let (replica, name) = (self.replica, hardware.id.name());
         if !replica.is_replaceable {
             let kept = format!("{name} was adopted, and is replaced only under deletionPolicy: Delete");
-            let kept = is_kept(self.input, hardware).then(|| Blocker::new(Cause::AdoptionMismatch, kept));
+            let is_refused = replica.state.rebuild && !rollout::may_delete(self.input, hardware);
+            let kept =
+                (is_refused || is_kept(self.input, hardware)).then(|| Blocker::new(Cause::AdoptionMismatch, kept));
             self.edit_waits = kept.or_else(|| replica.obstacle.clone().filter(|_| !replica.is_stranded));
             return Ok(None);
         }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use slicekeeper_api::Cause;
 
 use super::backend::{Backend, Overview};
-use super::claims;
 use super::goal::Goal;
 use super::hardware::{Hardware, Health};
 use super::observed::{Observed, Replica};
 use super::state::{ReplicaPhase, ReplicaState};
+use super::{claims, conditions};
 use crate::allocation::{ClaimIndex, Overlay};
 use crate::capacity::Queue;
 use crate::model::{Blocker, Purpose, Step};
@@ -26,6 +26,9 @@ pub(super) fn report<B: Backend>(
 ) {
     take_back(input, observed, decision);
     await_caps(input, goal, observed, claim_index, decision);
+    if !decision.may_acquire && decision.steps.is_empty() && input.operations.running.is_empty() {
+        conditions::hold_back(&mut decision.conditions);
+    }
     let is_request = |step: &&Step| step.purpose != Purpose::Prepare && input.failure(&step.write.target).is_none();
     let asking: BTreeSet<_> = decision.steps.iter().filter(is_request).filter_map(|step| step.replica).collect();
     let mut overview = Overview {

@@ -55,9 +55,14 @@ pub(super) fn removal<B: Backend>(input: &Input<B>, id: &ResourceId, ctx: &Conte
     ctx.read(id)?.map_or(Ok(Removal::Underway), |resource| B::delete(input, id, &resource, ctx))
 }
 
-/// Made elsewhere, and so not ours to delete. It can still be emptied and filled again.
+/// What was made elsewhere is deleted only if the spec says so, or to repair it.
+pub(super) fn may_delete<B: Backend>(input: &Input<B>, hardware: &Hardware<B::Details>) -> bool {
+    hardware.made || input.may_delete_adopted()
+}
+
+/// Not ours to delete, though it can be emptied and filled again.
 pub(super) fn is_kept<B: Backend>(input: &Input<B>, hardware: &Hardware<B::Details>) -> bool {
-    !hardware.made && !input.may_delete_adopted() && B::resize(input, hardware, 0).is_some()
+    !may_delete(input, hardware) && B::resize(input, hardware, 0).is_some()
 }
 
 fn is_due<B: Backend>(
@@ -72,9 +77,9 @@ fn is_due<B: Backend>(
     }
     let is_asked_for = goal.update_policy == UpdatePolicy::Replace;
     // A pool that was made elsewhere may have settings that the spec cannot bring back.
-    let is_ours = hardware.made || input.may_delete_adopted() || !B::IS_AUTOSCALED;
+    let is_ours = may_delete(input, hardware) || !B::IS_AUTOSCALED;
     match replica.edit {
-        _ if replica.state.rebuild => true,
+        _ if replica.state.rebuild && may_delete(input, hardware) => true,
         _ if replica.differences.is_empty() => false,
         Edit::Applies => is_asked_for || (is_empty && is_ours),
         Edit::OnlyOnReplace => is_asked_for,

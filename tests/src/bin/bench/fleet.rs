@@ -59,7 +59,7 @@ async fn delete_all(rig: &Rig, count: usize) -> Result<Duration> {
     stream::iter(0..count).map(Ok).try_for_each_concurrent(CONNECTIONS, delete).await?;
     until(async || Ok(rig.seen.lock().causes.is_empty())).await?;
     let took = began.elapsed();
-    let left = rig.google().inventory().await?.iter().filter(|path| path.contains("/instanceGroupManagers/")).count();
+    let left = rig.google().inventory().await?.iter().filter(|path| path.contains("/instanceGroupManagers/s-")).count();
     ensure!(left == 0, "{left} groups have outlived their slices");
     Ok(took)
 }

@@ -164,3 +164,17 @@ async fn what_the_api_cannot_take_is_refused_with_its_field() {
         assert!(report["error"].as_str().unwrap_or_default().contains(expected), "{expected}: {report}");
     }
 }
+
+#[tokio::test]
+async fn rebuild_at_leaves_an_adopted_node_running_and_says_why() {
+    let world = slicekeeper_e2e::World::start().await;
+    world.google.put(NODE, json!({"acceleratorType": "v6e-16", "runtimeVersion": "v2-alpha-tpuv6e"})).await;
+    apply(&world, "onDemand: {}", "adopt: true").await;
+    world.until_ready(OBJECT).await;
+
+    world.patch(OBJECT, json!({"metadata": {"annotations": {"slicekeeper.dev/rebuild-at": "now"}}})).await;
+
+    let node = world.until_condition(OBJECT, "UpToDate", "False").await;
+    assert!(node.is_ready() && node.condition("UpToDate")["reason"] == "AdoptionMismatch", "{node:?}");
+    assert_eq!(writes(&world).await, "");
+}

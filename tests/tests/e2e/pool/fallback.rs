@@ -1,5 +1,7 @@
 //! A pool that gets no capacity moves to its next choice.
 
+use slicekeeper_e2e::Stock;
+
 use super::*;
 
 fn reserved_or_else_spot(min_nodes: u32) -> Value {
@@ -41,4 +43,20 @@ async fn a_pool_falls_back_for_a_waiting_pod_and_returns_once_it_is_empty() {
     let affinity =
         || async { world.google.find(LIVE).await.unwrap_or_default()["config"]["reservationAffinity"].clone() };
     world.eventually("it names the reservation", || async { affinity().await["values"] == json!(["chips"]) }).await;
+}
+
+#[tokio::test]
+async fn what_failed_on_one_choice_is_not_held_against_the_next() {
+    let world = reserved(16, &[], 0).await;
+    world.google.set_stock(ZONE, "ct6e-standard-4t", Stock::Vms(0)).await;
+    let fallback = json!([{"after": "30m", "zone": "us-east5-a"}, {"after": "1m", "zone": "us-east5-c"}]);
+    let pool = ready(&world, json!({"fallback": fallback})).await;
+    add_pod(&world, "train", &pool).await;
+    world.until_cause(POOL, "Stockout").await;
+    world.google.configure(|settings| settings.gke.autoscaler_paused = true).await;
+
+    world.google.advance("31m").await;
+
+    let moved = world.until(POOL, "has moved", |it| it.text("status.zone") == "us-east5-a" && it.is_ready()).await;
+    assert!(!moved.is("FailedScaleUp"), "{moved:?}");
 }

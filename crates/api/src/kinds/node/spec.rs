@@ -18,7 +18,8 @@ use crate::{CloudSpec, ConsumerSpec, DataDisk, Moment, Repair, Sensitive, Shield
 #[kube(status = "TpuNodeStatus", category = "slicekeeper", shortname = "tnode")]
 #[kube(scale(spec_replicas_path = ".spec.replicas", status_replicas_path = ".status.replicas"))]
 #[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.state"))]
-#[kube(printcolumn(name = "Zone", type_ = "string", json_path = ".spec.zone"))]
+#[kube(printcolumn(name = "Zone", type_ = "string", json_path = ".status.zone"))]
+#[kube(printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"))]
 #[schemars(transform = rules)]
 pub struct TpuNodeSpec {
     #[serde(flatten)]

@@ -20,6 +20,9 @@ pub struct TpuNodeStatus {
     /// The name in Google Cloud.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource_name: Option<String>,
+    /// The zone of the first replica, which a fallback may have changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     /// The hardware of one node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shape: Option<ShapeStatus>,

@@ -15,12 +15,14 @@ use crate::replica::Goal;
 /// A pool that only the state or a hint lists, under a name that is not the object's.
 pub(super) const STRAY: usize = usize::MAX;
 
-/// By index. Also gives the policies that an earlier spec made.
+type ByIndex = BTreeMap<usize, BTreeSet<ResourceId>>;
+
+/// Also gives the policies that an earlier spec made.
 pub(super) fn all(
     input: &Input<ReservedNodePool>,
     goal: &Goal<ReservedNodePool>,
     ctx: &Context,
-) -> Result<(BTreeMap<usize, BTreeSet<ResourceId>>, Vec<ResourceId>), Halt> {
+) -> Result<(ByIndex, Vec<ResourceId>), Halt> {
     let names = &goal.first.config.names;
     let mut known = input.stored.resources.clone();
     // Also at 0 replicas, so that its name stays ours.
@@ -30,7 +32,7 @@ pub(super) fn all(
         // An earlier spec may have left a policy. Someone who never uses one need not have leave to list them.
         known.extend(Halt::tolerate(search(input, names, ctx))?.unwrap_or_default());
     }
-    let (mut pools, mut old_policies) = (BTreeMap::<_, BTreeSet<_>>::new(), Vec::new());
+    let (mut pools, mut old_policies) = (ByIndex::new(), Vec::new());
     for id in known {
         let is_policy = id.kind() == ResourceKind::ResourcePolicy && id.name().starts_with(&names.name);
         if id.kind() == ResourceKind::NodePool {

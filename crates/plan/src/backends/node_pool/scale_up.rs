@@ -16,7 +16,7 @@ use crate::diagnosis::scale_up::{Report, Reserved, conclude};
 use crate::diagnosis::why;
 use crate::model::{Blocker, Condition, Event, Halt, Outcome, Unread};
 use crate::reconcile::{Context, Decision, Input};
-use crate::replica::{Goal, Observed, Overview, Queues, Replica};
+use crate::replica::{Goal, Health, Observed, Overview, Queues, Replica};
 
 /// The pods of a job all wait for the same reason.
 const MOST_PODS_TOLD: usize = 16;
@@ -83,6 +83,9 @@ impl Signs {
             Some(Ok(scaling)) => {
                 let is_local = by_flag.is_some() || wanted(observed).any(|live| shows(scaling, live));
                 signs.account = account(input, goal, observed, scaling, is_local);
+                if wanted(observed).next().is_none() || wanted(observed).any(|live| live.health == Health::Draining) {
+                    signs.account.start_afresh();
+                }
                 let is_unknown = !is_local && signs.account.pods.is_empty();
                 signs.blind = is_unknown.then_some("nothing shows that the pool is in the operator's cluster");
                 wanted(observed).for_each(|live| follow_autoscaler(scaling, live, ctx));

@@ -32,6 +32,7 @@ pub(super) fn of(
         shape: Some(
             all().next().map(|live| &live.shape).or(next.map(|order| &order.shape)).unwrap_or(&goal.first.shape).into(),
         ),
+        zone: Some(all().next().map_or(&goal.choice(first.choice).scope, |live| &live.scope).to_string()),
         replicas: overview.replicas,
         ready_replicas: overview.ready_replicas,
         queued_state: queued.filter(|state| **state != QueuedState::Unspecified).map(ToString::to_string),

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use slicekeeper_api::Cause;
 
 use super::Report;
@@ -93,6 +93,13 @@ impl Account {
             failures: pools.groups.iter().filter_map(failure).collect(),
             grown_at: pools.grown_at,
         }
+    }
+
+    /// Makes history of every failure so far, since the pool that it was about is going or gone.
+    pub(crate) fn start_afresh(&mut self) {
+        let remarks = self.pods.iter().flat_map(|pod| &pod.failure).chain(&self.failures);
+        let after = remarks.filter_map(|it| it.at.checked_add(SignedDuration::from_secs(1)).ok()).max();
+        self.grown_at = self.grown_at.max(after);
     }
 
     fn is_since_growth(&self, remark: &Remark) -> bool {

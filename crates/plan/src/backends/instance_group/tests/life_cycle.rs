@@ -47,8 +47,11 @@ impl Rig {
 
     /// Google has all that the spec asks for, with each group changed so, and says that this much is used.
     fn groups(&mut self, used: u32, change: impl Fn(&mut Value)) {
-        let change =
-            |kind, body: &mut Value| (kind == ResourceKind::InstanceGroupManager).then(|| change(body)).unwrap_or(());
+        let change = |kind, body: &mut Value| {
+            if kind == ResourceKind::InstanceGroupManager {
+                change(body)
+            }
+        };
         let mut built = self.object.clone();
         (built.spec.cloud.suspend, built.status) = (false, None);
         self.cache.resources = granted(&built, change).resources;
@@ -220,7 +223,10 @@ fn rebuild_at_does_nothing_after_a_restore_and_can_be_called_off() {
     rig.object.spec.cloud.suspend = true;
     rig.ask_to_rebuild("second");
     rig.expect(&[], &[(16, Bound)], "ACTIVE");
-    assert!(!rig.object.status.as_ref().unwrap().summary.is_true(ConditionType::UpToDate));
+    assert_eq!(
+        rig.object.status.as_ref().unwrap().summary.condition(ConditionType::UpToDate).unwrap().reason,
+        "HeldBack"
+    );
     (rig.object.spec.cloud.suspend, rig.object.metadata.annotations) = (false, None);
     rig.expect(&[], &[(16, Bound)], "ACTIVE");
 }
