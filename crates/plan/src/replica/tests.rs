@@ -1,11 +1,11 @@
-//! What the three consumers tell the queue after a start, when they cannot be observed.
+//! What the three consumers make of their last status, when they have no state.
 
 use serde_json::{Value, json};
-use slicekeeper_api::{ReservedNodePool, TpuNode, TpuSlice, names};
+use slicekeeper_api::{Cause, ReservedNodePool, TpuNode, TpuSlice, names};
 
 use crate::allocation::ClaimPhase;
 use crate::reconcile::{Input, Reconciler, Snapshot, announce};
-use crate::testing::{installation, now};
+use crate::testing::{installation, now, object, reconcile};
 
 /// The claims of an object with a broken spec, this annotation of release 0.1.0, and a status that names 16 chips of a reservation.
 fn claims<K: Reconciler>(mut spec: Value, state: Value, mut status: Value) -> Vec<(u32, ClaimPhase)> {
@@ -63,4 +63,13 @@ fn a_node_keeps_the_promise_of_its_repair() {
     );
     assert_eq!(node(json!({"repairing": true}), json!({})), []);
     assert_eq!(node(json!({}), json!({"grantedBuild": "d"})), []);
+}
+
+#[test]
+fn a_node_that_someone_deleted_is_a_fault_and_follows_the_repair_policy() {
+    let spec = "{resourceName: a, zone: us-east5-b, accelerator: v6e-16, capacity: {spot: {}}, repair: {policy: None}}";
+    let mut node: TpuNode = object("a", spec);
+    node.status = serde_json::from_value(json!({"state": "READY", "shape": {"chips": 16, "hosts": 4}})).unwrap();
+    let plan = reconcile(&node, &Snapshot::default());
+    assert_eq!((plan.steps.len(), plan.status.summary.pending.unwrap().cause), (0, Cause::NotFound));
 }

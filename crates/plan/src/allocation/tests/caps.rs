@@ -82,7 +82,7 @@ fn a_new_request_is_worth_a_cap_only_where_pods_wait_or_there_is_one() {
 #[test]
 fn a_pool_is_not_capped_for_its_own_minimum() {
     let minimum = [held_by(claim("p", 4, ClaimPhase::Admitted), pool_id("p"))];
-    assert_eq!(cap((16, 0), &minimum, 0, Demand::Waiting), None);
+    assert_eq!([16, 4].map(|total| cap((total, 0), &minimum, 0, Demand::Waiting)), [None, None]);
 }
 
 #[test]

@@ -50,3 +50,11 @@ fn chips_that_run_on_the_namespaces_own_reservation_count_once() {
     tally.run(16, Some(&own));
     assert_eq!(tally.chips(), 28);
 }
+
+#[test]
+fn chip_hours_add_up_apart_from_chips() {
+    let mut tally = running(4);
+    tally.commit(768);
+    tally.add(&tally.clone());
+    assert_eq!((tally.chips(), tally.chip_hours()), (8, 1536));
+}

@@ -74,6 +74,13 @@ impl Rig {
         self.groups(0, |group| (group["targetSize"], group["status"]) = (0.into(), json!({})));
     }
 
+    /// Google holds the request for its VMs, and is out of stock.
+    fn stock_out(&mut self) {
+        let check = json!({"error": {"errors": [{"code": "ZONE_RESOURCE_POOL_EXHAUSTED"}]}});
+        let status = json!({"bulkInstanceOperation": {"inProgress": true, "lastProgressCheck": check}});
+        self.groups(0, |group| group["status"] = status.clone());
+    }
+
     fn refuse_create(&mut self, message: &str) {
         let failure = Failure { verb: Verb::Create, error: ApiError::new(message), attempts: 1, retry_at: self.now };
         self.operations.failures.insert(group("s"), failure);
@@ -156,6 +163,7 @@ fn a_repair_keeps_the_chips_and_counts_against_the_limit_throughout() {
     assert_eq!(rig.held(), 16);
     rig.groups(16, |_| {});
     rig.expect(&[], &[(16, Bound)], "ACTIVE");
+    assert_eq!(rig.plan().status.ready_replicas, 1);
 
     rig.fail();
     assert_eq!((rig.step().0, rig.plan().wake_at), (vec![], Some(now() + SignedDuration::from_secs(30))));
@@ -265,6 +273,77 @@ fn a_request_that_meets_a_stockout_keeps_its_turn() {
     rig.plan();
     rig.wait(1800);
     assert_eq!(rig.step().1, [(16, Admitted)]);
+}
+
+#[test]
+fn a_request_that_google_holds_keeps_its_chips_without_any_state() {
+    let mut rig = Rig::vacant(&json!({}), 0);
+    rig.stock_out();
+    rig.expect(&[], &[(16, Admitted)], "PROVISIONING");
+}
+
+#[test]
+fn a_request_that_keeps_failing_on_no_reservation_stops_counting_against_the_limit() {
+    let mut rig = Rig::vacant(&json!({"capacity": {"spot": {}}}), 0);
+    rig.plan();
+    rig.refuse_create("Quota 'TPUS_PER_TPU_FAMILY' exceeded. Limit: 0.0 in region us-east5.");
+    rig.operations.failures.values_mut().for_each(|failure| failure.retry_at = Timestamp::MAX);
+    assert_eq!(rig.held(), 16);
+    rig.wait(120);
+    assert_eq!(rig.held(), 0);
+}
+
+#[test]
+fn a_replica_that_has_lost_all_its_vms_is_repaired_as_it_was_while_an_edit_waits() {
+    let mut rig = Rig::running(&json!({}));
+    rig.empty();
+    rig.object.spec.vm = slice(&json!({"vm": {"tags": ["new"]}})).spec.vm;
+    assert_eq!(rig.step().0, [REPAIR]);
+}
+
+#[test]
+fn vms_that_are_being_deleted_are_a_fault_only_if_we_did_not_ask_for_it() {
+    for (is_ours, cause) in [(true, None), (false, Some(Cause::SliceFailed))] {
+        let mut rig = Rig::running(&json!({}));
+        rig.ask_to_rebuild(if is_ours { "now" } else { "" });
+        rig.plan();
+        rig.groups(16, |group| group["targetSize"] = 0.into());
+        rig.plan();
+        assert_eq!(rig.cause(), cause);
+    }
+}
+
+#[test]
+fn rebuild_at_empties_an_adopted_group_and_does_not_delete_it() {
+    let mut rig = Rig::vacant(&json!({"adopt": true}), 16);
+    rig.groups(16, |group| group["description"] = "".into());
+    rig.plan();
+    rig.ask_to_rebuild("now");
+    assert_eq!(rig.step().0, [(Verb::Resize, Purpose::Replace)]);
+}
+
+#[test]
+fn a_repair_that_meets_a_stockout_falls_back() {
+    let mut rig = Rig::running(&json!({"fallback": [{"after": "1m", "capacity": {"spot": {}}}]}));
+    for happens in [Rig::fail, Rig::empty, Rig::stock_out] {
+        happens(&mut rig);
+        rig.plan();
+    }
+    rig.wait(60);
+    assert!(rig.plan().events.iter().any(|event| event.reason == "FallingBack"));
+}
+
+#[test]
+fn rebuild_at_leaves_a_fallback_only_for_a_reservation_that_has_room() {
+    for (used, claims) in [(16, vec![]), (0, vec![16])] {
+        let mut rig = Rig::running(&json!({"capacity": {"spot": {}}}));
+        let fields =
+            json!({"capacity": {"reservation": "v6e"}, "fallback": [{"after": "1m", "capacity": {"spot": {}}}]});
+        rig.object.spec.consumer = slice(&fields).spec.consumer;
+        put(&mut rig.cache, "reservations/v6e", v6e(16, used));
+        rig.ask_to_rebuild("now");
+        assert_eq!(rig.step().1.iter().map(|(chips, _)| *chips).collect::<Vec<_>>(), claims);
+    }
 }
 
 #[test]

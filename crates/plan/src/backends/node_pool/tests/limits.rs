@@ -50,6 +50,21 @@ fn a_policy_judges_the_account_that_an_adopted_pool_really_has() {
 }
 
 #[test]
+fn a_pool_is_not_adopted_or_made_larger_past_the_limit() {
+    let mut rig = Rig::new("updatePolicy: Replace").running(4);
+    allow(&mut rig, "limits: {chips: 16}");
+    let mut edited = rig.clone();
+    edited.edit("accelerator: tpu-v6e-32");
+    edited.waits(Cause::PolicyDenied);
+
+    rig.change_pool(|pool| (pool.config.labels, pool.config.resource_labels) = Default::default());
+    rig.object.status = None;
+    rig.edit("adopt: true");
+    allow(&mut rig, "limits: {chips: 8}");
+    rig.waits(Cause::PolicyDenied);
+}
+
+#[test]
 fn a_higher_priority_passes_an_older_request() {
     let mut rig = Rig::reserved("minNodes: 4");
     rig.reserve_chips(16, 0);
