@@ -70,7 +70,14 @@ async fn writes_once_quiet(rig: &Rig) -> Result<usize> {
 pub(crate) async fn far_start() -> Result<()> {
     let (far, ready) = (Rig::start().await?, Rig::start().await?);
     let (far_operator, ready_operator) = (far.operator(&[]).await?, ready.operator(&[]).await?);
-    ready.converge("s", FAR_SLICES).await?;
+    for name in (0..FAR_SLICES).map(|index| format!("s-{index}")) {
+        ready.google().put(&format!("{ZONE}/reservations/{name}"), v6e_reservation(0)).await?;
+        let tracker = json!({"metadata": {"name": name}, "spec": {"zone": "us-east5-b", "existing": {"name": name}}});
+        let trackers = Api::<CapacityReservation>::default_namespaced(ready.client.clone());
+        trackers.create(&PostParams::default(), &serde_json::from_value(tracker)?).await?;
+        ready.create(&name, json!({"reservationRef": {"name": name}})).await?;
+        until(async || Ok(ready.is_ready(&name))).await?;
+    }
 
     let start = Timestamp::from_second(far.google().now().await?.as_second())? + SignedDuration::from_hours(90 * 24);
     let end = start + SignedDuration::from_hours(7 * 24);
@@ -89,6 +96,6 @@ pub(crate) async fn far_start() -> Result<()> {
 
     let (waiting, resting) = tokio::try_join!(at_rest(&far, &far_operator), at_rest(&ready, &ready_operator))?;
     report("10 slices wait for a start in 90 days", waiting);
-    report("10 Ready slices at rest", resting);
+    report("10 Ready slices at rest on reservations", resting);
     Ok(())
 }
