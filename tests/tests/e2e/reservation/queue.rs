@@ -24,6 +24,10 @@ async fn freed_chips_go_by_priority_and_the_line_survives_a_restart() {
     world
         .until("tpuslice/patient", "is second", |it| it.text("status.pending.message").ends_with("number 2 in line"))
         .await;
+    // Those who wait make their template and policy meanwhile.
+    for waiter in ["tpuslice/patient", "tpuslice/urgent"] {
+        world.eventually("its parts are made", || async { world.until_state(waiter).await["writes"].is_null() }).await;
+    }
 
     world.restart_operator(&[]).await;
     world.assert_quiet().await;
